@@ -1,0 +1,20 @@
+"""How a fault shows when the program runs on today's torch."""
+
+from enum import Enum
+
+
+class Symptom(Enum):
+    """What a finding predicts. The value is a pattern for the error message, which silent faults lack."""
+
+    IN_PLACE = r"modified by an inplace operation|is a view and is being modified inplace"
+    LEAF_WRITE = r"leaf Variable that requires grad"
+    SECOND_BACKWARD = r"backward through the graph a second time"
+    NO_GRAPH = r"does not require grad and does not have a grad_fn"
+    NOT_A_LEAF = r"can't optimize a non-leaf Tensor|optimizer got an empty parameter list"
+    UNDEFINED_NAME = r"name '\w+' is not defined"
+    ZERO_DIM = r"invalid index of a 0-dim tensor|too many indices for array|iteration over a 0-d tensor"
+    NUMPY_OF_GRAPH = r"Can't call numpy\(\) on Tensor that requires grad"
+    KEYWORD = r"unexpected keyword argument"
+    SYNTAX = r"SyntaxError|invalid syntax"
+    LOST_GRADIENT = "(?!)lost gradient"
+    GRAPH_GROWTH = "(?!)graph growth"
