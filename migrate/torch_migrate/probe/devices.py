@@ -1,0 +1,100 @@
+"""Put a program on the device of the run."""
+
+import contextlib
+import importlib
+import warnings
+from typing import Any
+
+import torch
+
+from .origin import called_by_user
+from .patching import Function, wrap
+
+TENSOR_TYPES = [kind + "Tensor" for kind in ("Float", "Double", "Half", "Long", "Int", "Short", "Char", "Byte", "Bool")]
+_FACTORIES = """arange as_tensor asarray bartlett_window blackman_window empty empty_like empty_strided eye full full_like
+    hamming_window hann_window linspace logspace normal ones ones_like rand rand_like randint randint_like randn
+    randn_like randperm range scalar_tensor sparse_coo_tensor tensor tril_indices triu_indices zeros zeros_like"""
+_NOTHING_TO_DO = "set_device synchronize empty_cache reset_peak_memory_stats reset_max_memory_allocated"
+_ALWAYS_ZERO = "current_device memory_allocated max_memory_allocated memory_reserved memory_cached"
+
+
+def make_deterministic(device: str) -> None:
+    """Choose deterministic kernels and no TF32. This also fills uninitialised memory with NaN."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if hasattr(torch, "is_deterministic_algorithms_warn_only_enabled"):
+            # The public function imports the compiler, which takes a second.
+            torch._C._set_deterministic_algorithms(True, warn_only=True)
+        if device == "cuda":
+            _pin(torch.backends.cudnn, deterministic=True, benchmark=False, allow_tf32=False)
+            _pin(getattr(torch.backends.cuda, "matmul", None), allow_tf32=False)
+            wrap(torch, "set_float32_matmul_precision", lambda original, precision: None)
+
+
+def _pin(backend: Any, **flags: bool) -> None:
+    """Set a backend's flags, and keep them so: scripts commonly turn `cudnn.benchmark` on."""
+    flags = {name: value for name, value in flags.items() if hasattr(backend, name)}
+    if flags:
+        wrap(type(backend), "__setattr__", lambda assign, self, name, value: assign(self, name, flags.get(name, value)))
+    for name, value in flags.items():
+        setattr(backend, name, value)
+
+
+def _on_cpu(value: Any) -> Any:
+    """The CPU's counterpart of a CUDA device or tensor type; anything else as it is."""
+    if isinstance(value, str) and value.startswith("torch.cuda."):
+        return value.replace(".cuda.", ".")
+    return "cpu" if isinstance(value, (str, torch.device)) and str(value).startswith("cuda") else value
+
+
+def _mapped(original: Function, *args: Any, **kwargs: Any) -> Any:
+    if "device" in kwargs:
+        kwargs["device"] = "cpu" if isinstance(kwargs["device"], int) else _on_cpu(kwargs["device"])
+    kwargs.pop("pin_memory", None)
+    return original(*map(_on_cpu, args), **kwargs)
+
+
+def _to(original: Function, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    ordinal = bool(args) and type(args[0]) is int
+    return _mapped(original, tensor, *(("cpu", *args[1:]) if ordinal else args), **kwargs)
+
+
+def _load(original: Function, f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+    return original(f, "cpu", *args, **kwargs)
+
+
+def map_cuda_to_cpu(feign_gpu: bool, asked: Function) -> None:
+    """Let a program with CUDA written into it run on the CPU. `asked` is called when it looks for a GPU."""
+    with contextlib.suppress(ImportError, AttributeError):
+        importlib.import_module("torch.utils._device")._device_constructors()  # caches the real factories
+    for name in _FACTORIES.split():
+        wrap(torch, name, _mapped)
+        with contextlib.suppress(ImportError, AttributeError):
+            importlib.import_module("torch.jit._builtins")._register_builtin(getattr(torch, name), "aten::" + name)
+    for name in ("type", "new_tensor", "new_zeros", "new_ones", "new_full", "new_empty"):
+        wrap(torch.Tensor, name, _mapped)
+    for name in ("set_default_tensor_type", "set_default_device"):
+        wrap(torch, name, _mapped)
+    wrap(torch.Tensor, "to", _to)
+    wrap(torch, "load", _load)
+    for name in ("cuda", "pin_memory"):
+        wrap(torch.Tensor, name, lambda _, tensor, *args, **kwargs: tensor)
+    for name in filter(vars(torch).__contains__, TENSOR_TYPES):
+        setattr(torch.cuda, name, getattr(torch, name))
+
+    def for_user(name: str, answer: Function) -> None:
+        wrap(torch.cuda, name, lambda real, *args, **kwargs: answer() if called_by_user(2) else real(*args, **kwargs))
+
+    def gpus() -> int:
+        asked()
+        return int(feign_gpu)
+
+    for name in _NOTHING_TO_DO.split():
+        for_user(name, lambda: None)
+    for name in _ALWAYS_ZERO.split():
+        for_user(name, lambda: 0)
+    for_user("get_device_name", lambda: "CPU")
+    for_user("device_count", gpus)
+    for_user("is_available", lambda: bool(gpus()))
+    # For this context manager a negative index means "no GPU".
+    wrap(torch.cuda.device, "__init__", lambda original, self, device: original(self, -1))

@@ -1,0 +1,35 @@
+"""Let a faulty original get past its fault, where what it meant to compute is beyond doubt."""
+
+from typing import Any, Sequence
+
+import torch
+
+from .patching import Function
+
+
+class _Retry(torch.overrides.TorchFunctionMode):
+    """Calls that today's torch refuses are made again in the one way that it accepts."""
+
+    def __init__(self, faults: Sequence[str]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.faults = faults
+
+    def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        try:
+            return function(*args, **(kwargs or {}))
+        except (RuntimeError, IndexError) as error:
+            if "LEAF_WRITE" in self.faults and "leaf Variable that requires grad" in str(error):
+                with torch.no_grad():
+                    return function(*args, **(kwargs or {}))
+            if "NUMPY_OF_GRAPH" in self.faults and "call numpy() on Tensor that requires grad" in str(error):
+                return function(args[0].detach(), *args[1:], **(kwargs or {}))
+            if "ZERO_DIM" in self.faults and "invalid index of a 0-dim tensor" in str(error) and args[1] == 0:
+                return args[0] if args[0].requires_grad else args[0].item()
+            raise
+
+
+def install(faults: Sequence[str]) -> None:
+    if "IN_PLACE" in faults:
+        torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor.detach().clone(), lambda copy: copy).__enter__()
+    if set(faults) - {"IN_PLACE"}:
+        _Retry(faults).__enter__()  # type: ignore[no-untyped-call]

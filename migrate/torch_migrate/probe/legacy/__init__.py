@@ -1,0 +1,1 @@
+"""The old meanings of torch and of Python, for the user's code only."""

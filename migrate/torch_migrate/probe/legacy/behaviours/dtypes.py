@@ -1,0 +1,126 @@
+"""Masks and integers."""
+
+from typing import Any
+
+import torch
+
+from ...patching import Function
+from ..dispatch import handles
+from ..releases import until
+from ..variables import PLAIN, kind_of
+from .wrappers import names_dimension
+
+_COMPARISONS = "eq ne lt le gt ge __eq__ __ne__ __lt__ __le__ __gt__ __ge__ isnan isinf isfinite"
+_ARITHMETIC = "add sub mul add_ sub_ mul_ __add__ __sub__ __mul__ __radd__ __rsub__ __rmul__ __iadd__ __isub__ __imul__"
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and not (value.is_floating_point() or value.is_complex())
+
+
+def _as_bool(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_as_bool, value))
+    return value.bool() if isinstance(value, torch.Tensor) and value.dtype == torch.uint8 else value
+
+
+@until(2, 0)
+def byte_masks() -> None:
+    """A ByteTensor served as a mask."""
+
+    @handles("masked_fill masked_fill_ masked_select masked_scatter masked_scatter_ __getitem__ __setitem__")
+    def masked(function: Function, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        if "mask" in kwargs:
+            return function(tensor, *args, **{**kwargs, "mask": _as_bool(kwargs["mask"])})
+        return function(tensor, _as_bool(args[0]), *args[1:], **kwargs)
+
+
+@until(1, 2)
+def byte_comparisons() -> None:
+    """A comparison gave a ByteTensor, on which `~` was a logical not."""
+
+    @handles(_COMPARISONS)
+    def compare(function: Function, *args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        return result.byte() if isinstance(result, torch.Tensor) else result
+
+    handles("__invert__")(lambda invert, tensor: tensor ^ 1 if tensor.dtype == torch.uint8 else invert(tensor))
+
+
+@until(0, 4)
+def narrow_sums() -> None:
+    """A sum kept its type, so a count of bytes wrapped at 256 unless it was a Python number."""
+
+    @handles("sum")
+    def narrow(function: Function, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        result = function(tensor, *args, **kwargs)
+        is_tensor = kind_of(tensor) != PLAIN or names_dimension("sum", (tensor, *args), kwargs)
+        keeps = is_tensor and _is_integer(tensor) and tensor.dtype != torch.bool and "dtype" not in kwargs
+        return result.to(tensor.dtype) if keeps else result
+
+
+@until(1, 6)
+def integer_division() -> None:
+    """Division of integer tensors truncated towards zero."""
+
+    def truncating(method: str, reverse: bool = False) -> Function:
+        def divide(function: Function, a: Any, b: Any, **kwargs: Any) -> Any:
+            if (
+                kwargs
+                or not _is_integer(a)
+                or not (_is_integer(b) or hasattr(b, "__index__") and not torch.is_tensor(b))
+            ):
+                return function(a, b, **kwargs)
+            return torch.div(b, a, rounding_mode="trunc") if reverse else getattr(a, method)(b, rounding_mode="trunc")
+
+        return divide
+
+    handles("div __truediv__")(truncating("div"))
+    handles("div_ __itruediv__")(truncating("div_"))
+    handles("__rtruediv__")(truncating("div", reverse=True))
+
+
+@until(1, 3)
+def no_type_promotion() -> None:
+    """A Python float was cast to the type of the integer tensor that it met."""
+
+    @handles(_ARITHMETIC + " div div_ __truediv__ __itruediv__ __rtruediv__")
+    def cast(function: Function, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        if _is_integer(tensor) and tensor.dtype != torch.bool and len(args) == 1 and isinstance(args[0], float):
+            args = (int(args[0]),)
+        return function(tensor, *args, **kwargs)
+
+
+def _default_dtype(function: Function, *args: Any, **kwargs: Any) -> Any:
+    if "out" not in kwargs:
+        kwargs.setdefault("dtype", torch.get_default_dtype())
+    return function(*args, **kwargs)
+
+
+@until(0, 4)
+def float_arange() -> None:
+    """`arange` gave floats."""
+    handles("arange")(_default_dtype)
+
+
+@until(1, 7)
+def float_full() -> None:
+    """`full` gave floats, whatever the value."""
+    handles("full")(_default_dtype)
+
+
+@until(0, 4)
+def round_half_away() -> None:
+    """`round` took a half away from zero."""
+
+    def rounded(function: Function, tensor: Any) -> Any:
+        if not tensor.is_floating_point():
+            return function(tensor)
+        values = tensor.detach()
+        away = values.trunc() + values.sign()
+        halves = values.frac().abs() == 0.5
+        result = function(tensor)
+        result.data[halves] = away[halves]
+        return result
+
+    handles("round round_")(rounded)

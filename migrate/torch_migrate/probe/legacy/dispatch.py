@@ -1,0 +1,151 @@
+"""Give the user's code other functions than torch's own code gets.
+
+An attribute of `Tensor` or of one of torch's modules is replaced by a `Split`, which looks at who is asking. The user's
+code gets an operation that passes through the handlers of the restored behaviours. Everything else, these handlers
+included, gets today's attribute.
+"""
+
+import functools
+import inspect
+import sys
+import types
+from typing import Any, Callable, Dict, List, Optional
+
+import torch
+
+from ..origin import is_users
+from ..patching import Function
+
+Handler = Callable[..., Any]
+"""Called as `handler(operation, *args, **kwargs)`, where `operation` is the next handler or today's function."""
+
+_handlers: Dict[str, List[Handler]] = {}
+_outermost: List[Handler] = []
+_MISSING: Any = object()
+_NAMESPACES = (torch, torch.nn.functional)
+
+
+def _user_is_asking() -> bool:
+    frame = sys._getframe(1).f_back
+    return frame is not None and is_users(frame.f_code.co_filename)
+
+
+class Split:
+    """A class attribute that is `old` to the user's code and `new` to all other."""
+
+    def __init__(self, old: Any, new: Any) -> None:
+        self.old, self.new = old, new
+
+    def __get__(self, instance: Any, owner: Optional[type] = None) -> Any:
+        chosen = self.old if _user_is_asking() else self.new
+        if chosen is _MISSING:
+            raise AttributeError("today's torch has no such attribute")
+        return chosen.__get__(instance, owner) if hasattr(type(chosen), "__get__") else chosen
+
+
+class SplitProperty(Split):
+    def __set__(self, instance: Any, value: Any) -> None:
+        (self.old if _user_is_asking() else self.new).__set__(instance, value)
+
+    def __delete__(self, instance: Any) -> None:
+        self.new.__delete__(instance)
+
+
+class _Global:
+    """A module's attribute, as a descriptor on the module's type."""
+
+    def __init__(self, name: str, old: Any) -> None:
+        self.name, self.old = name, old
+
+    def __get__(self, module: Any, owner: Optional[type] = None) -> Any:
+        found = self.old if _user_is_asking() else vars(module).get(self.name, _MISSING)
+        if found is _MISSING:
+            raise AttributeError(self.name)
+        return found
+
+    def __set__(self, module: Any, value: Any) -> None:
+        if _user_is_asking():
+            self.old = value
+        vars(module)[self.name] = value
+
+
+def show(owner: Any, name: str, old: Any) -> None:
+    """Let the user's code find `old` as `owner.name`, where `owner` is a module or a class."""
+    if isinstance(owner, types.ModuleType):
+        if "is_split" not in vars(type(owner)):
+            owner.__class__ = type("module", (type(owner),), {"is_split": True})
+        setattr(type(owner), name, _Global(name, old))
+        return
+    new = inspect.getattr_static(owner, name, _MISSING)
+    split = SplitProperty if isinstance(old, property) else Split
+    setattr(owner, name, split(old, new.new if isinstance(new, Split) else new))
+
+
+def handles(names: str) -> Callable[[Handler], Handler]:
+    """Register a handler for the methods, functions and module classes of these names. A later one runs first."""
+
+    def register(handler: Handler) -> Handler:
+        for name in names.split():
+            _handlers.setdefault(name, []).append(handler)
+        return handler
+
+    return register
+
+
+def handles_all(handler: Handler) -> None:
+    """Register `handler(name, operation, args, kwargs)` for every operation, outside all other handlers."""
+    _outermost.append(handler)
+
+
+def operation(name: str, function: Function) -> Function:
+    """`function` with its old meaning."""
+    inner = function
+    for handler in _handlers.get(name, ()):
+        inner = functools.partial(handler, inner)
+
+    def old(*args: Any, **kwargs: Any) -> Any:
+        return _outermost[0](name, inner, args, kwargs) if _outermost else inner(*args, **kwargs)
+
+    return functools.update_wrapper(old, function, updated=())
+
+
+_OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
+_SPECIAL = {f"__{side}{name}__" for name in _OPERATORS.split() for side in ("", "r", "i")} | {
+    f"__{name}__" for name in ["eq", "ne", "lt", "le", "gt", "ge", "neg", "abs", "invert", "getitem", "setitem"]
+}
+
+
+def _is_operation(name: str, value: Any, owner: Any) -> bool:
+    if name in _handlers:
+        return callable(value) and not isinstance(value, type)
+    if not _outermost or (name.startswith("_") and name not in _SPECIAL):
+        return False
+    if owner is torch:  # its functions on tensors are those that the C++ core or `torch.functional` defines
+        return callable(value) and (hasattr(torch._C._VariableFunctions, name) or name in torch.functional.__all__)
+    return inspect.isroutine(value)
+
+
+def activate() -> None:
+    """Put the registered handlers in the way of the user's calls."""
+    for owner in (torch.Tensor, *_NAMESPACES):
+        for name in dir(owner):
+            value = inspect.getattr_static(owner, name, None) if owner is torch.Tensor else vars(owner).get(name)
+            shown = isinstance(value, Split) or isinstance(vars(type(owner)).get(name), _Global)
+            if not shown and not isinstance(value, staticmethod) and _is_operation(name, value, owner):
+                show(owner, name, operation(name, value))  # type: ignore[arg-type]
+    _route_modules()
+
+
+def _route_modules() -> None:
+    """A call of one of torch's layers is one operation, whoever makes it. Containers only pass their input on."""
+    call: Function = torch.nn.Module.__call__
+
+    @functools.lru_cache(maxsize=None)
+    def route(kind: Any) -> Function:
+        forward = inspect.unwrap(kind.forward)
+        source = getattr(getattr(forward, "__code__", None), "co_filename", "<unknown>")
+        if is_users(source) or issubclass(kind, (torch.nn.Sequential, torch.nn.DataParallel)):
+            return call
+        return operation(next(base for base in kind.__mro__ if "forward" in vars(base)).__name__, call)
+
+    torch.nn.Module.__call__ = lambda *args, **kwargs: route(type(args[0]))(*args, **kwargs)  # type: ignore[method-assign]

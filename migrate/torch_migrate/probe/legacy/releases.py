@@ -1,0 +1,55 @@
+"""The register of old behaviours, each with the release of torch that ended it."""
+
+import importlib
+import pkgutil
+import re
+import sys
+import warnings
+from typing import Callable, List, NamedTuple, Sequence, Tuple
+
+import torch
+
+from . import dispatch
+
+Install = Callable[[], None]
+
+
+class Behaviour(NamedTuple):
+    ended: Tuple[int, int]
+    install: Install
+
+
+BEHAVIOURS: List[Behaviour] = []
+
+
+def until(major: int, minor: int) -> Callable[[Install], Install]:
+    """Register a function that restores what releases before this one did. Its docstring says what that was."""
+
+    def register(install: Install) -> Install:
+        BEHAVIOURS.append(Behaviour((major, minor), install))
+        return install
+
+    return register
+
+
+def all_behaviours() -> List[Behaviour]:
+    """Newest first, so that an older release's handler gets the call first and passes it on."""
+    package = importlib.import_module(".behaviours", __package__)
+    for module in pkgutil.iter_modules(package.__path__):
+        importlib.import_module(f"{package.__name__}.{module.name}")
+    return sorted(BEHAVIOURS, key=lambda behaviour: behaviour.ended, reverse=True)
+
+
+def restore(version: Sequence[int]) -> None:
+    """Give the user's code the semantics of this release."""
+    installed = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
+    if tuple(version) >= installed:
+        return
+    if installed < (2, 1):
+        sys.exit(f"torch-migrate: old semantics need torch 2.1 or later, not {torch.__version__}; see --before-python")
+    for behaviour in all_behaviours():
+        if tuple(version) < behaviour.ended <= installed:
+            behaviour.install()
+    dispatch.activate()
+    if tuple(version) < (2, 0):  # what was right in its day needs no warning
+        warnings.filterwarnings("ignore", r"(?s).*(deprecat|Implicit dimension choice|requires_grad=True to a scalar)")

@@ -1,0 +1,178 @@
+"""Read source that today's Python rejects or misreads: `async=` and Python 2."""
+
+import ast
+import builtins
+import copy
+import functools
+import importlib
+import importlib.util
+import operator
+import os
+import re
+import sys
+import warnings
+from typing import Any, List, Optional, Sequence
+
+from ..patching import Function
+from ..sources import provide
+
+# Those of 2to3's fixers that restore a meaning. None of them but tuple_params adds a line.
+_FIXERS = """basestring dict except exec filter funcattrs has_key import imports imports2 itertools itertools_imports
+    long map methodattrs ne next nonzero numliterals print raise raw_input renames repr tuple_params unicode xrange
+    zip"""
+_PYTHON2_BUILTINS = {"xrange", "raw_input", "basestring"}
+_PORTABLE = re.compile(r"version_info|\bPY[23]\b|NameError|import \*")
+
+
+class OldSyntax:
+    def __init__(self, fissix: str, version: Optional[Sequence[int]], report: Function) -> None:
+        self.fissix, self.report = fissix, report
+        self.has_variables = version is not None and tuple(version) < (0, 4)
+        self.is_old = version is not None
+        self.python2 = False
+        """One file that needs Python 2 shows that the files loaded after it ran on Python 2 as well."""
+
+    def parse(self, source: bytes, filename: str) -> ast.Module:
+        try:
+            tree = ast.parse(source, filename)
+        except SyntaxError as error:
+            translated = self._translate(source, filename)
+            if translated is None:
+                raise error from None
+            tree = translated
+        else:
+            if self.python2 or (self.is_old and _needs_python2(tree, source)):
+                tree = self._translate(source, filename, python2=True) or tree
+        return _OldTypes().visit(tree) if self.has_variables else tree
+
+    def _translate(self, source: bytes, filename: str, python2: bool = False) -> Optional[ast.Module]:
+        try:
+            text = importlib.util.decode_source(source) + "\n"
+        except (SyntaxError, UnicodeDecodeError):
+            return None
+        if not (python2 or self.python2):
+            renamed = self._refactor(text, filename, [])
+            tree = _parsed(renamed, filename)
+            if tree and not _needs_python2(tree, source):
+                self.report("translated", language="`async=`")
+                return tree
+        text = re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].expandtabs(8), text)
+        tree = _parsed(self._refactor(text, filename, _FIXERS.split()), filename)
+        if tree is None:
+            return None
+        self.python2 = True
+        self.report("translated", language="Python 2")
+        return _Python2(true_division="division" in _futures(tree)).visit(tree)  # type: ignore[no-any-return]
+
+    def _refactor(self, text: str, filename: str, fixers: List[str]) -> Optional[str]:
+        """The text after these fixers, with `async` renamed. None if no Python can read it."""
+        sys.path.append(self.fissix)
+        try:
+            refactor = importlib.import_module("fissix.refactor")
+            names = ["fissix.fixes.fix_" + name for name in fixers]
+            tools = [refactor.RefactoringTool(names, {"print_function": flag}) for flag in (False, True)]
+        finally:
+            sys.path.pop()
+        for tool in tools:
+            tool.log_error = lambda *args: None
+            tree = tool.refactor_string(text, os.path.abspath(filename))
+            if tree is not None:
+                for leaf in tree.leaves():
+                    if leaf.value == "async" and getattr(leaf.next_sibling, "value", "") not in ("for", "with"):
+                        leaf.value = "async" if "async_" in repr(leaf.parent).partition("[")[0] else "non_blocking"
+                return str(tree)
+        return None
+
+
+def _parsed(text: Optional[str], filename: str) -> Optional[ast.Module]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return None if text is None else ast.parse(text, filename)
+    except SyntaxError:
+        return None
+
+
+def _futures(tree: ast.Module) -> List[str]:
+    imports = [node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
+    return [alias.name for node in imports for alias in node.names]
+
+
+def _needs_python2(tree: ast.Module, source: bytes) -> bool:
+    """Whether a file that parses uses a built-in of Python 2, with no provision for Python 3."""
+    used, bound = set(), set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            (used if isinstance(node.ctx, ast.Load) else bound).add(node.id)
+        elif isinstance(node, (ast.alias, ast.FunctionDef)):
+            bound.add(getattr(node, "asname", None) or node.name)
+    return bool((used - bound) & _PYTHON2_BUILTINS) and not _PORTABLE.search(source.decode("latin-1"))
+
+
+def _call(name: str, function: Function, place: Any, *arguments: ast.expr) -> Any:
+    callee = ast.copy_location(ast.Name(provide(name, function), ast.Load()), place)
+    return ast.copy_location(ast.Call(callee, list(arguments), []), place)
+
+
+class _OldTypes(ast.NodeTransformer):
+    """`type(x)` and `isinstance(x, t)` told Variables from tensors, and one type of tensor from another."""
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        self.generic_visit(node)
+        name = getattr(node.func, "id", None)
+        if (name, len(node.args)) in (("type", 1), ("isinstance", 2)) and not node.keywords:
+            return _call("ask", _ask, node, node.func, *node.args)
+        return node
+
+
+def _ask(question: Function, value: Any, *rest: Any) -> Any:
+    kinds = sys.modules.get(__name__.replace("syntax", "variables"))  # loaded with torch, and only then needed
+    if kinds is None or question not in (type, isinstance):
+        return question(value, *rest)
+    return kinds.old_type(value) if question is type else kinds.old_isinstance(value, *rest)
+
+
+class _Python2(ast.NodeTransformer):
+    """What 2to3 leaves undone: division, and the built-ins that it would add an import for."""
+
+    def __init__(self, true_division: bool) -> None:
+        self.true_division = true_division
+
+    def visit_Module(self, node: ast.Module) -> Any:
+        for name, value in {"reduce": functools.reduce, "reload": importlib.reload, "cmp": _compare}.items():
+            setattr(builtins, name, value)
+        return self.generic_visit(node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        self.generic_visit(node)
+        if self.true_division or not isinstance(node.op, ast.Div):
+            return node
+        return _call("divide", _divide, node, node.left, node.right)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        self.generic_visit(node)
+        if self.true_division or not isinstance(node.op, ast.Div):
+            return node
+        current: Any = copy.deepcopy(node.target)
+        current.ctx = ast.Load()
+        quotient = _call("divide_in_place", functools.partial(_divide, in_place=True), node, current, node.value)
+        return ast.copy_location(ast.Assign([node.target], quotient), node)
+
+
+# Compiled under a name that counts as the user's, so that a tensor divides as it does in the user's code.
+_quotient = eval(compile("lambda operation, a, b: operation(a, b)", "<division>", "eval"))
+
+
+def _divide(a: Any, b: Any, in_place: bool = False) -> Any:
+    if _is_integer(a) and _is_integer(b):
+        return (operator.ifloordiv if in_place else operator.floordiv)(a, b)
+    return _quotient(operator.itruediv if in_place else operator.truediv, a, b)
+
+
+def _is_integer(value: Any) -> bool:
+    """Whether this is an integer of Python's or NumPy's, or an array of them."""
+    return isinstance(value, int) or getattr(getattr(value, "dtype", None), "kind", None) in ("i", "u")
+
+
+def _compare(a: Any, b: Any) -> int:
+    return int(a > b) - int(a < b)

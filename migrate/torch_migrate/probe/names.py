@@ -1,0 +1,97 @@
+"""Name tensors as the program does: `net.fc.weight`."""
+
+import collections
+import itertools
+import sys
+import types
+import weakref
+from typing import Any, Deque, Dict, Iterable, Iterator, List, Set, Tuple
+
+import torch
+
+from .origin import is_users, user_frames
+
+_DEPTH = 3
+_WIDTH = 200
+
+
+class Names:
+    def __init__(self) -> None:
+        self._known: Dict[int, Tuple[Any, str]] = {}
+        self.modules: Dict[str, Any] = {}
+        """The outermost modules that were seen, by name."""
+
+    def of(self, tensors: List[Any]) -> List[str]:
+        """A distinct name for each tensor, which it keeps for life."""
+        nameless = {id(tensor): tensor for tensor in tensors if id(tensor) not in self._known}
+        if nameless:
+            for name, tensor in self.search():
+                if nameless.pop(id(tensor), None) is not None:
+                    self._remember(tensor, name)
+            for tensor in nameless.values():
+                self._remember(tensor, f"a tensor of shape {tuple(tensor.shape)}")
+        seen: Dict[str, int] = collections.Counter()
+        names = []
+        for tensor in tensors:
+            name = self._known[id(tensor)][1]
+            seen[name] += 1
+            names.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+        return names
+
+    def _remember(self, tensor: Any, name: str) -> None:
+        key, known = id(tensor), self._known
+        known[key] = (weakref.ref(tensor, lambda _: known.pop(key, None)), name)
+
+    def search(self) -> List[Tuple[str, Any]]:
+        """The tensors that the running code can reach. A module's name for one comes before a variable's."""
+        frames = list(user_frames())[::-1]
+        scopes = [vars(sys.modules["__main__"])] + [s for f in frames for s in (f.f_globals, f.f_locals)]
+        queue: Deque[Tuple[str, Any, int]] = collections.deque()
+        for scope in {id(scope): scope for scope in scopes}.values():
+            queue.extend((name, value, 0) for name, value in list(scope.items()) if not name.startswith("__"))
+        for frame in frames:
+            _forget_snapshot(frame)
+        seen: Set[int] = set()
+        modules, loose = [], []
+        while queue:
+            name, value, depth = queue.popleft()
+            if id(value) in seen:
+                continue
+            seen.add(id(value))
+            if issubclass(type(value), torch.Tensor):
+                loose.append((name, value))
+            elif issubclass(type(value), torch.nn.Module) and "_modules" in vars(value):
+                modules.append((name, value))
+            if depth < _DEPTH:
+                queue.extend((name + key, part, depth + 1) for key, part in itertools.islice(_parts(value), _WIDTH))
+        inner = {id(part) for _, module in modules for part in module.modules() if part is not module}
+        outer = [(name, module) for name, module in modules if id(module) not in inner]
+        self.modules.update(outer)
+        return [named for name, module in outer for named in module.named_parameters(prefix=name)] + loose
+
+
+def _forget_snapshot(frame: types.FrameType) -> None:
+    """Reading `f_locals` leaves a copy on the frame, which would keep its tensors and their graphs alive."""
+    if frame.f_code.co_flags & 1 and type(frame.f_locals) is dict and sys.gettrace() is None:  # 1: a function's
+        frame.f_locals.clear()
+
+
+def _parts(value: Any) -> Iterable[Tuple[str, Any]]:
+    kind = type(value)
+    if issubclass(kind, (list, tuple)):
+        return ((f"[{index}]", part) for index, part in enumerate(value))
+    if issubclass(kind, dict):
+        return [(f"[{key!r}]", value[key]) for key in itertools.islice(value, _WIDTH) if type(key) in (str, int)]
+    source = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    if kind is types.SimpleNamespace or (source and is_users(source)):
+        return (("." + key, part) for key, part in list(getattr(value, "__dict__", {}).items()))
+    return ()
+
+
+def tensors_in(value: Any) -> Iterator[Any]:
+    """The tensors in nested tuples, lists and dictionaries."""
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, (tuple, list, dict)):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from tensors_in(part)

@@ -1,0 +1,57 @@
+"""What the tool asks of the probe for one run."""
+
+import json
+import os
+from typing import Dict, List, NamedTuple, Optional, Sequence
+
+VARIABLE = "TORCH_MIGRATE_PROBE"
+
+
+class Slope(NamedTuple):
+    """One of the three runs that take a finite difference."""
+
+    backward: int
+    """Which backward to stop at, from 0."""
+    sign: int
+    """Which way to shift the leaves. The run with 0 comes first, and writes the tape that the others read."""
+    tape: str
+    suspects: Dict[str, List[int]]
+    """The lines at which a cut in the graph may be a mistake. Any other cut is taken as meant."""
+
+
+class Settings(NamedTuple):
+    scratch: Optional[str] = None
+    """The folder of a recorded run. Without it nothing is recorded, seeded or redirected."""
+    device: str = "auto"
+    feign_gpu: bool = False
+    """Tell the user's code that CUDA is available, although it is mapped to the CPU."""
+    steps: Optional[int] = None
+    clock: float = 0.0
+    watch: Optional[Dict[str, List[int]]] = None
+    """The lines whose execution is reported, by file."""
+    version: Optional[Sequence[int]] = None
+    """The release of torch whose semantics the user's code gets."""
+    fissix: Optional[str] = None
+    """The folder from which fissix can be imported. With it, old syntax is translated."""
+    excuse: Sequence[str] = ()
+    """The faults that `excuses.py` lets the program get past."""
+    jitter: bool = False
+    """Change the last bit of the gradients, to see how far the program amplifies rounding."""
+    slope: Optional[Slope] = None
+
+    def environment(self, folder: str) -> Dict[str, str]:
+        """Save the settings in `folder`, and give the environment in which every Python starts the probe with them."""
+        path = os.path.join(folder, "settings.json")
+        with open(path, "w", encoding="utf-8") as file:
+            json.dump(self._asdict(), file)
+        boot = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
+        search_path = os.pathsep.join(filter(None, [boot, os.environ.get("PYTHONPATH")]))
+        # pytest compiles the files that it rewrites by itself, which would bypass `sources.py`.
+        pytest = os.environ.get("PYTEST_ADDOPTS", "") + " --assert=plain"
+        return {**os.environ, VARIABLE: path, "PYTHONPATH": search_path, "PYTEST_ADDOPTS": pytest}
+
+
+def load() -> Settings:
+    with open(os.environ[VARIABLE], encoding="utf-8") as file:
+        settings = Settings(**json.load(file))
+    return settings._replace(slope=Slope(*settings.slope)) if settings.slope else settings

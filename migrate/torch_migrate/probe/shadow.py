@@ -1,0 +1,172 @@
+"""Keep a run's writes away from the user's files.
+
+A run works in a mirror of the file system, in which everything starts as a symbolic link to the real thing. To write,
+the folders on the way are expanded into real folders of links, and the file's link is replaced.
+"""
+
+import builtins
+import contextlib
+import functools
+import io
+import os
+import shutil
+import threading
+from typing import Any, Callable, Iterator
+
+from .patching import Function, after_import, wrap
+
+_DEVICES = ("/dev/", "/proc/", "/sys/")
+_WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+
+
+class Shadow:
+    def __init__(self, scratch: str) -> None:
+        self.scratch = scratch + os.sep
+        self.mirror = os.path.join(scratch, "fs")
+
+    def own_folder(self, folder: str) -> str:
+        """The mirror's own folder for a real one, made if need be. Both paths are free of links."""
+        if (folder + os.sep).startswith(self.scratch):
+            return folder
+        own = self.mirror + folder.rstrip(os.sep)
+        if folder != os.sep:
+            self.own_folder(os.path.dirname(folder))
+        if os.path.isdir(folder) and (os.path.islink(own) or not os.path.isdir(self.mirror)):
+            self._expand(folder, own)
+        return own
+
+    @staticmethod
+    def _expand(folder: str, own: str) -> None:
+        with contextlib.suppress(FileNotFoundError, IsADirectoryError):  # another process may be at it too
+            os.unlink(own)
+        os.makedirs(own, exist_ok=True)
+        with contextlib.suppress(PermissionError):
+            for name in os.listdir(folder):
+                with contextlib.suppress(FileExistsError):
+                    os.symlink(os.path.join(folder, name), os.path.join(own, name))
+
+    def to_read(self, path: str) -> str:
+        """Where the run's version of a path is."""
+        folder, name = _split(path)
+        if (folder + os.sep).startswith(self.scratch):
+            own = os.path.join(folder, name)
+        else:
+            own = os.path.join(self.mirror + folder.rstrip(os.sep), name)
+            if not os.path.realpath(os.path.dirname(own)).startswith(self.scratch):
+                return path
+        if os.path.islink(own) and own == self.mirror + os.readlink(own):
+            return os.readlink(own)  # so that the program does not see the link
+        return path if own == os.path.abspath(path) else own
+
+    def to_list(self, path: str) -> str:
+        """As `to_read`, but a link to a folder that the run has changed leads to the changed one."""
+        own = self.to_read(os.path.realpath(self.to_read(path)))
+        return path if os.path.realpath(own) == os.path.realpath(path) else own
+
+    def entry(self, path: str) -> str:
+        """Where a path can be made, moved or removed."""
+        folder, name = _split(path)
+        own = os.path.join(self.own_folder(folder), name)
+        if os.path.islink(own) and own == self.mirror + os.readlink(own) and not os.path.islink(os.readlink(own)):
+            self.own_folder(os.readlink(own))
+        return own
+
+    def to_write(self, path: str, keep: bool = True) -> str:
+        """Where a file can be written. With `keep`, it has its content."""
+        own = self.entry(path)
+        real = os.path.realpath(own)
+        if os.path.islink(own) and not real.startswith((self.scratch, *_DEVICES)) and not os.path.isdir(real):
+            os.unlink(own)
+            if keep and os.path.isfile(real):
+                shutil.copy2(real, own)
+        elif os.path.islink(own) and os.path.isdir(real):
+            return self.own_folder(real)
+        return own
+
+
+def _split(path: str) -> "tuple[str, str]":
+    folder, name = os.path.split(path.rstrip(os.sep) or os.sep)
+    if name in ("", os.curdir, os.pardir):
+        return os.path.split(os.path.realpath(path))
+    return os.path.realpath(folder), name
+
+
+class _Redirection(threading.local):
+    busy = False
+
+    @contextlib.contextmanager
+    def suspended(self) -> Iterator[None]:
+        self.busy = True
+        try:
+            yield
+        finally:
+            self.busy = False
+
+    def apply(self, locate: Callable[[str], str], path: Any) -> Any:
+        if self.busy or not isinstance(path, (str, bytes, os.PathLike)):
+            return path
+        text = os.fsdecode(path)
+        if not text or text.startswith(_DEVICES):
+            return path
+        with self.suspended():
+            found = locate(text)
+        return path if found == text else os.fsencode(found) if isinstance(path, bytes) else found
+
+
+def install(shadow: Shadow) -> None:
+    """Redirect Python's file functions and torch's own writer."""
+    redirect = _Redirection().apply
+    to_replace = functools.partial(shadow.to_write, keep=False)
+
+    def paths(**locators: Callable[[str], str]) -> Function:
+        """A handler for a function whose first parameters are these paths."""
+
+        def handler(original: Function, *args: Any, **kwargs: Any) -> Any:
+            if any(key.endswith("dir_fd") and value is not None for key, value in kwargs.items()):
+                return original(*args, **kwargs)
+            moved = [redirect(locate, path) for locate, path in zip(locators.values(), args)]
+            kwargs.update({key: redirect(locators[key], kwargs[key]) for key in locators.keys() & kwargs.keys()})
+            return original(*moved, *args[len(moved) :], **kwargs)
+
+        return handler
+
+    def open_file(original: Function, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+        locate = to_replace if "w" in mode else shadow.to_write if set(mode) & set("ax+") else shadow.to_read
+        return original(redirect(locate, file), mode, *args, **kwargs)
+
+    def open_descriptor(original: Function, path: Any, flags: int, *args: Any, **kwargs: Any) -> Any:
+        locate = to_replace if flags & os.O_TRUNC else shadow.to_write if flags & _WRITE_FLAGS else shadow.to_read
+        return paths(path=locate)(original, path, flags, *args, **kwargs)
+
+    wrap(builtins, "open", open_file)
+    wrap(io, "open", open_file)
+    wrap(os, "open", open_descriptor)
+    for names, handler in {
+        "stat lstat access readlink": paths(path=shadow.to_read),
+        "listdir scandir": paths(path=shadow.to_list),
+        "mkdir rmdir remove unlink mkfifo": paths(path=shadow.entry),
+        "chmod chown utime truncate setxattr": paths(path=shadow.to_write),
+        "rename replace": paths(src=shadow.entry, dst=shadow.entry),
+        "link": paths(src=shadow.to_write, dst=shadow.entry),
+        "symlink": paths(src=str, dst=shadow.entry),
+        "chdir": paths(path=lambda path: shadow.own_folder(os.path.realpath(path))),
+    }.items():
+        for name in names.split():
+            wrap(os, name, handler)
+    # Working from folder descriptors, rmtree would follow a link out of the mirror.
+    vars(shutil).update(_use_fd_functions=False, _rmtree_impl=vars(shutil)["_rmtree_unsafe"])
+
+    def writer(module: str, owner: str, function: str, handler: Function) -> None:
+        def patch() -> None:
+            found = functools.reduce(getattr, owner.split(), __import__(module))
+            wrap(found, function, handler)
+
+        after_import(module, patch)
+
+    def save(original: Function, obj: Any, f: Any, *args: Any, **kwargs: Any) -> Any:
+        return original(obj, redirect(to_replace, f), *args, **kwargs)
+
+    writer("torch", "", "save", save)
+    writer("torch", "serialization", "save", save)
+    writer("torch", "jit", "save", save)
+    writer("cv2", "", "imwrite", paths(filename=to_replace))

@@ -1,0 +1,76 @@
+"""Set the probe up, as the settings ask. Nothing here imports torch before the program does."""
+
+import ast
+import os
+import sys
+import traceback
+from typing import Optional
+
+from . import crashes, origin, repeatable, shadow, sources
+from .patching import Function, after_import
+from .printing import Printing
+from .settings import Settings, load
+from .trace import Trace
+
+
+def start() -> None:
+    try:
+        _start(load())
+    except Exception:  # Python would print one line and run the program unprotected
+        traceback.print_exc()
+        os._exit(70)
+
+
+def _start(settings: Settings) -> None:
+    trace = _start_recording(settings, settings.scratch) if settings.scratch else None
+    report: Function = trace.event if trace else lambda *args, **kwargs: None
+    parse: sources.Parser = ast.parse
+    if settings.fissix:
+        from .legacy.syntax import OldSyntax
+
+        parse = OldSyntax(settings.fissix, settings.version, report).parse
+    sources.Compiler(parse, sources.Watcher(settings.watch, report) if settings.watch else None).install()
+    after_import("torch", lambda: _start_torch(settings, trace, report))
+    crashes.install(report)
+
+
+def _start_recording(settings: Settings, scratch: str) -> Trace:
+    trace = Trace(os.path.join(scratch, "trace"))
+    files = shadow.Shadow(scratch)
+    origin.mirror = files.mirror
+    shadow.install(files)
+    repeatable.seed_everything()
+    repeatable.fix_clock(settings.clock)
+    Printing(trace).install()
+    return trace
+
+
+def _start_torch(settings: Settings, trace: Optional[Trace], report: Function) -> None:
+    import torch
+
+    from . import devices
+
+    if settings.device == "cpu" or (settings.device == "auto" and not torch.cuda.is_available()):
+        devices.map_cuda_to_cpu(settings.feign_gpu, asked=lambda: report("asked for a GPU"))
+    if trace:
+        devices.make_deterministic(settings.device)
+        _record(settings, trace)
+    if settings.version:
+        from .legacy.releases import restore
+
+        restore(settings.version)
+
+
+def _record(settings: Settings, trace: Trace) -> None:
+    if settings.slope:
+        from .slope import Slopes
+
+        Slopes(settings.slope, trace).install()
+        return
+    from .recorder import Recorder
+
+    Recorder(trace, settings).install()
+    if settings.excuse:
+        from . import excuses
+
+        excuses.install(settings.excuse)

@@ -1,0 +1,1 @@
+"""Run a program before and after a change, compare the traces, and give the verdict."""

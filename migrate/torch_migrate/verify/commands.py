@@ -1,0 +1,156 @@
+"""The commands that run the user's code: `verify`, `--verify` and `legacy`."""
+
+import argparse
+import dataclasses
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NoReturn
+
+from torch_migrate.claims import Proposal
+from torch_migrate.errors import Exit, UsageError
+from torch_migrate.probe.settings import Settings
+from torch_migrate.survey import survey
+from torch_migrate.verify.devices import verify_change
+from torch_migrate.verify.edits import FileDiff
+from torch_migrate.verify.options import RunOptions, add_run_options, find_python
+from torch_migrate.verify.report import Report
+from torch_migrate.verify.runs import default_python, fissix_folder
+from torch_migrate.verify.trial import Change
+from torch_migrate.verify.workspace import Program
+from torch_migrate_codemods.version import TODAY, Version
+
+JSON_VERSION = 1
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str) -> None:
+        super().__init__(prog=f"torch-migrate {command}", description=description, allow_abbrev=False)
+        self.add_argument(
+            "--from",
+            dest="version",
+            type=_version,
+            metavar="VERSION",
+            help="the torch that the old code was written for",
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see `{self.prog} --help`")
+
+
+def _version(text: str) -> Version:
+    try:
+        return Version.parse(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def verify(argv: list[str]) -> Exit:
+    parser = _Parser(
+        "verify", "Run two versions of a program and compare them. This executes the code: it is no sandbox."
+    )
+    parser.add_argument("before", type=Path, metavar="BEFORE", help="the original: a script or a tree")
+    parser.add_argument("after", type=Path, metavar="AFTER", help="the result: a script or a tree")
+    parser.add_argument(
+        "--run", metavar="CMD", help="the command: run inside each tree, or for scripts with AFTER in BEFORE's place"
+    )
+    parser.add_argument("--format", choices=("text", "json"), default="text")
+    add_run_options(parser)
+    arguments = parser.parse_args(argv)
+    options = RunOptions.from_arguments(arguments)
+    before, after = _existing(arguments.before), _existing(arguments.after)
+    if before.is_dir() != after.is_dir():
+        raise UsageError(f"{arguments.before} and {arguments.after} must be two scripts or two folders")
+    if before.is_dir() and not arguments.run:
+        raise UsageError("two folders need --run CMD, the command to run in each")
+
+    original, here = survey(before, arguments.version), Path.cwd()
+    if before.is_dir():
+        old, new = (Program(arguments.run, tree, tree) for tree in (before, after))
+        change = Change(old, new, original, list(_tree_diffs(before, after)))
+    elif arguments.run:
+        change = _proposed(Proposal(before.parent, {before: _read(after)}, original), arguments.run)
+    else:
+        old, new = (Program(_script_command(path, here), here, path.parent) for path in (before, after))
+        change = Change(old, new, original, [FileDiff(before, _read(before), after, _read(after))])
+        options = dataclasses.replace(options, python=options.python or default_python())
+    report = verify_change(change, options)
+    if arguments.format == "json":
+        print(json.dumps({"version": JSON_VERSION, "findings": [], "verification": report.to_json()}, indent=2))
+    else:
+        print("\n".join(report.lines()))
+    return report.exit
+
+
+def verify_proposal(proposal: Proposal, command: str, options: RunOptions) -> Report:
+    """Run `command` from the current folder, on the files as they are and as the proposal would leave them."""
+    return verify_change(_proposed(proposal, command), options)
+
+
+def _proposed(proposal: Proposal, command: str) -> Change:
+    if not command.strip():
+        raise UsageError("the command to verify with is empty")
+    contents = {path.resolve(): content for path, content in proposal.contents.items()}
+    diffs = [FileDiff(path, _read(path), path, new) for path, new in contents.items()]
+    before = Program(command, Path.cwd(), proposal.root.resolve())
+    return Change(before, dataclasses.replace(before, overlay=contents), proposal.original, diffs)
+
+
+def _script_command(script: Path, here: Path) -> str:
+    return shlex.join(["python", os.path.join(os.curdir, os.path.relpath(script, here))])
+
+
+def _existing(path: Path) -> Path:
+    if not path.exists():
+        raise UsageError(f"{path}: no such file or folder")
+    return path.resolve()
+
+
+def _read(path: Path) -> bytes:
+    """A file's content, which is empty if only the other side has the file."""
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return b""
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from error
+
+
+def _tree_diffs(before: Path, after: Path) -> Iterator[FileDiff]:
+    for name in sorted({*_python_files(before), *_python_files(after)}):
+        old, new = (before / name).resolve(), (after / name).resolve()
+        if (old_text := _read(old)) != (new_text := _read(new)):
+            yield FileDiff(old, old_text, new, new_text)
+
+
+def _python_files(tree: Path) -> Iterator[Path]:
+    for folder, children, files in os.walk(tree):
+        children[:] = [name for name in children if not name.startswith(".") and name != "site-packages"]
+        yield from (Path(folder, name).relative_to(tree) for name in files if name.endswith(".py"))
+
+
+def legacy(argv: list[str]) -> int:
+    parser = _Parser("legacy", "Run old code, unchanged, with its old meaning. Options go before SCRIPT.")
+    parser.add_argument("--python", metavar="PATH", help="the interpreter that runs the script")
+    parser.add_argument("script", type=Path, metavar="SCRIPT")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARG")
+    arguments = parser.parse_args(argv)
+    python = find_python(arguments.python, "--python") or default_python()
+    script = _existing(arguments.script)
+    if script.is_dir():
+        raise UsageError(f"{arguments.script} is a folder; name the script to run")
+    version = arguments.version
+    if version is None:
+        original = survey(script, None)
+        version = original.version
+        print(f"torch-migrate: running as torch {version}: {original.reason}", file=sys.stderr, flush=True)
+    settings = Settings(version=version if version < TODAY else None, fissix=fissix_folder())
+    with tempfile.TemporaryDirectory(prefix="torch-migrate-") as folder:
+        command = [python, "--", str(arguments.script), *arguments.arguments]
+        status = subprocess.run(command, env=settings.environment(folder), check=False).returncode
+    return status if status >= 0 else 128 - status

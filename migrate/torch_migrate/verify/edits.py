@@ -1,0 +1,59 @@
+"""The lines that a change touches."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch_migrate.verify.traces import Place
+
+_NO_CODE = re.compile(rb"\s*((else|try|finally)\s*:|[)\]},:]*)\s*(#.*)?")
+_CUT = re.compile(rb"\.data\b|detach|volatile|no_grad|grad_enabled|\.item\(|\btensor\(|\bVariable\(|\bfloat\(")
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A line of code that the result adds or changes, or one that it removes from the original."""
+
+    path: Path
+    line: int
+    removed: bool
+
+    @property
+    def place(self) -> Place:
+        return self.path, self.line
+
+
+class FileDiff:
+    def __init__(self, old_path: Path, old: bytes, new_path: Path, new: bytes) -> None:
+        self.old_path, self.new_path = old_path, new_path
+        self._old, self._new = old.splitlines(), new.splitlines()
+        opcodes = difflib.SequenceMatcher(None, self._old, self._new, autojunk=False).get_opcodes()
+        self._blocks = [(tag != "equal", range(i + 1, j + 1), range(k + 1, m + 1)) for tag, i, j, k, m in opcodes]
+
+    def edits(self) -> Iterator[Edit]:
+        for changed, old, new in self._blocks:
+            if changed:
+                added = [Edit(self.new_path, line, removed=False) for line in _code(self._new, new)]
+                yield from added or (Edit(self.old_path, line, removed=True) for line in _code(self._old, old))
+
+    def suspects(self, faulty: set[Place]) -> Iterator[Place]:
+        """The result's lines where a cut in the graph would be new, or would be a fault that is still there."""
+        for changed, old, new in self._blocks:
+            at_fault = [line for line in old if (self.old_path, line) in faulty]
+            if not changed:
+                yield from ((self.new_path, line - old.start + new.start) for line in at_fault)
+            elif at_fault or not any(_CUT.search(self._old[line - 1]) for line in old):
+                yield from ((self.new_path, line) for line in new)
+
+
+def _code(text: list[bytes], lines: range) -> list[int]:
+    return [line for line in lines if not _NO_CODE.fullmatch(text[line - 1])]
+
+
+def by_file(places: Iterable[Place]) -> dict[str, list[int]]:
+    lines: dict[str, list[int]] = {}
+    for path, line in sorted(set(places)):
+        lines.setdefault(str(path), []).append(line)
+    return lines

@@ -1,0 +1,53 @@
+"""Hold what happened to the original against what the findings predicted."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch_migrate.claims import Prediction
+from torch_migrate.verify.report import show
+from torch_migrate.verify.runs import Run
+from torch_migrate_codemods.symptom import Symptom
+
+EXCUSES = {
+    Symptom.IN_PLACE: "the tensors saved for backward cloned",
+    Symptom.LEAF_WRITE: "its writes to leaves allowed",
+    Symptom.NUMPY_OF_GRAPH: "`numpy()` allowed on a tensor with a graph",
+    Symptom.ZERO_DIM: "`[0]` allowed on a 0-dim tensor",
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    prediction: Prediction
+    symptom: Symptom
+
+    @property
+    def can_be_excused(self) -> bool:
+        """A graph that is carried into a later step fails on an in-place write too, but cloning does not cure it."""
+        return self.symptom in EXCUSES and Symptom.SECOND_BACKWARD not in self.prediction.symptoms
+
+    def __str__(self) -> str:
+        return f"{self.prediction.rule} at {show((self.prediction.path, self.prediction.line))}"
+
+
+def predicted_crash(run: Run, predictions: Iterable[Prediction]) -> Fault | None:
+    """The fault that explains a crash. One in a backward is raised far from its cause, so places are not compared."""
+    if run.error is None:
+        return None
+    crash = run.trace.first("crash")
+    message = crash["error"] if crash else run.output  # a test runner prints the errors that it catches
+    faults = (Fault(prediction, s) for prediction in _executed(run, predictions) for s in prediction.symptoms)
+    return next((fault for fault in faults if re.search(fault.symptom.value, message)), None)
+
+
+def predicted_loss(run: Run, predictions: Iterable[Prediction]) -> Fault | None:
+    """A fault by which the run lost gradients in silence."""
+    lost = (prediction for prediction in _executed(run, predictions) if Symptom.LOST_GRADIENT in prediction.symptoms)
+    return next((Fault(prediction, Symptom.LOST_GRADIENT) for prediction in lost), None)
+
+
+def _executed(run: Run, predictions: Iterable[Prediction]) -> list[Prediction]:
+    places = run.trace.reached() | {(Path(path), line) for e in run.trace.events("crash") for path, line in e["places"]}
+    return [prediction for prediction in predictions if (prediction.path.resolve(), prediction.line) in places]

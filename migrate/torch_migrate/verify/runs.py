@@ -1,0 +1,147 @@
+"""Start a program under the probe, and end it with all its children."""
+
+import contextlib
+import importlib.util
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch_migrate.errors import UsageError
+from torch_migrate.probe.settings import Settings
+from torch_migrate.verify import landlock
+from torch_migrate.verify.traces import Trace
+from torch_migrate.verify.workspace import Program, prepare
+
+_OUTPUT_BYTES = 1 << 16
+_INTERPRETER = re.compile(r"""^\s*(?:'[^']*/|"[^"]*/|[^\s'"=]*/)?(?:python[\d.]*|(pytest))['"]?(?=\s|$)""")
+
+
+@dataclass(frozen=True)
+class Run:
+    trace: Trace
+    status: int | None
+    """None if it ran out of time."""
+    output: str
+    """The end of what it wrote to stdout and stderr."""
+
+    @property
+    def error(self) -> str | None:
+        """Why it failed, if it did."""
+        if crash := self.trace.first("crash"):
+            return str(crash["error"])
+        if self.status is not None and self.status < 0:
+            return f"killed by signal {-self.status}"
+        return f"exit status {self.status}" if self.status else None
+
+    @property
+    def finished(self) -> bool:
+        return self.status == 0 and self.error is None
+
+
+def default_python() -> str:
+    """This interpreter if it has torch, or else the user's."""
+    if importlib.util.find_spec("torch"):
+        return sys.executable
+    return shutil.which("python") or shutil.which("python3") or sys.executable
+
+
+def fissix_folder() -> str:
+    spec = importlib.util.find_spec("fissix")
+    if spec is None or spec.origin is None:
+        raise UsageError("fissix is not installed; reinstall torch-migrate with its dependencies")
+    return str(Path(spec.origin).parent.parent)
+
+
+class Runner:
+    """Runs programs one after another at the same path, so that they print the same paths."""
+
+    def __init__(self, scratch: Path, timeout: float | None) -> None:
+        self.scratch, self.timeout = scratch, timeout
+        self._count = 0
+
+    def run(self, program: Program, python: str | None, settings: Settings) -> Run:
+        folders = [self.scratch / name for name in ("trace", "tmp", "bin")]
+        for folder in folders:
+            folder.mkdir()
+        try:
+            cwd = prepare(program, self.scratch)
+            environment = self._environment(settings, python) | {"PWD": cwd}
+            status = self._wait(_with_interpreter(program.command, python), cwd, environment)
+            self._count += 1
+            trace = folders[0].rename(self.scratch / f"trace-{self._count}")
+        finally:
+            for folder in (*folders, self.scratch / "fs"):
+                _remove(folder)
+        return Run(Trace(trace), status, self._output())
+
+    def _environment(self, settings: Settings, python: str | None) -> dict[str, str]:
+        environment = settings._replace(scratch=str(self.scratch)).environment(str(self.scratch))
+        environment |= {"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
+        environment |= {"TMPDIR": str(self.scratch / "tmp"), "MPLBACKEND": "agg"}
+        if settings.device == "cpu":
+            environment["CUDA_VISIBLE_DEVICES"] = ""
+        else:
+            environment |= {"CUBLAS_WORKSPACE_CONFIG": ":4096:8", "NVIDIA_TF32_OVERRIDE": "0"}
+        # `python` means the chosen interpreter, also inside a shell script. With none chosen, it is a last resort.
+        interpreter, launchers = python or sys.executable, self.scratch / "bin"
+        for name in ("python", "python3"):
+            (launchers / name).write_text(f'#!/bin/sh\nexec {shlex.quote(interpreter)} "$@"\n')
+            (launchers / name).chmod(0o755)
+        ours, theirs = [str(launchers), os.path.dirname(interpreter)], [environment.get("PATH", os.defpath)]
+        environment["PATH"] = os.pathsep.join(ours + theirs if python else theirs + ours)
+        return environment
+
+    def _wait(self, command: str, cwd: str, environment: dict[str, str]) -> int | None:
+        with (self.scratch / "output").open("wb") as output, landlock.confinement(self.scratch) as confine:
+            process = subprocess.Popen(
+                command,
+                shell=True,
+                cwd=cwd,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                preexec_fn=confine,
+            )
+        try:
+            return process.wait(self.timeout)
+        except subprocess.TimeoutExpired:
+            return None
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    def _output(self) -> str:
+        with (self.scratch / "output").open("rb") as file:
+            file.seek(max(os.fstat(file.fileno()).st_size - _OUTPUT_BYTES, 0))
+            return file.read().decode(errors="replace").replace(str(self.scratch / "fs"), "")
+
+
+def _with_interpreter(command: str, python: str | None) -> str:
+    if python is None:
+        return command
+    return _INTERPRETER.sub(lambda match: shlex.quote(python) + (" -m pytest" if match[1] else ""), command)
+
+
+def _remove(folder: Path) -> None:
+    """Remove a tree, even where the program made a part of it read-only. No link is followed."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        for parent, children, _ in os.walk(folder):
+            for child in (Path(parent, name) for name in children):
+                if not child.is_symlink():
+                    child.chmod(0o700)
+        shutil.rmtree(folder)
+
+
+def has_gpu(python: str) -> bool:
+    question = "import sys, torch; sys.exit(not torch.cuda.is_available())"
+    return subprocess.run([python, "-c", question], capture_output=True, cwd=os.sep, check=False).returncode == 0
