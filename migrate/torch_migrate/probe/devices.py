@@ -11,9 +11,10 @@ from .origin import called_by_user
 from .patching import Function, wrap
 
 TENSOR_TYPES = [kind + "Tensor" for kind in ("Float", "Double", "Half", "Long", "Int", "Short", "Char", "Byte", "Bool")]
-_FACTORIES = """arange as_tensor asarray bartlett_window blackman_window empty empty_like empty_strided eye full full_like
-    hamming_window hann_window linspace logspace normal ones ones_like rand rand_like randint randint_like randn
-    randn_like randperm range scalar_tensor sparse_coo_tensor tensor tril_indices triu_indices zeros zeros_like"""
+_FACTORIES = """arange as_tensor asarray bartlett_window blackman_window empty empty_like empty_strided eye full
+    full_like hamming_window hann_window linspace logspace normal ones ones_like rand rand_like randint randint_like
+    randn randn_like randperm range scalar_tensor sparse_coo_tensor tensor tril_indices triu_indices zeros
+    zeros_like"""
 _NOTHING_TO_DO = "set_device synchronize empty_cache reset_peak_memory_stats reset_max_memory_allocated"
 _ALWAYS_ZERO = "current_device memory_allocated max_memory_allocated memory_reserved memory_cached"
 

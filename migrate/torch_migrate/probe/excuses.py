@@ -11,7 +11,7 @@ class _Retry(torch.overrides.TorchFunctionMode):
     """Calls that today's torch refuses are made again in the one way that it accepts."""
 
     def __init__(self, faults: Sequence[str]) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.faults = faults
 
     def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -88,7 +88,7 @@ class Recorder:
         reached = [leaf for leaf in leaves if leaf.grad is not None]
         named = list(zip(self.names.of(reached), reached))
         self._trained.update(named)
-        self._record("backward", ((name, leaf.grad) for name, leaf in named), nested=not outermost)
+        self._record_gradients([(name, leaf, leaf.grad) for name, leaf in named], outermost)
         if self._jitter:
             for leaf in reached:
                 self._round_differently(leaf.grad.data)
@@ -105,9 +105,15 @@ class Recorder:
         self._begin(outputs)
         with self._in_backward.enter() as outermost:
             gradients = grad(outputs, inputs, *args, **kwargs)
-        named = zip(self.names.of(list(tensors_in(inputs))), gradients.values() if type(inputs) is dict else gradients)
-        self._record("backward", ((name, value) for name, value in named if value is not None), nested=not outermost)
+        sources = list(tensors_in(inputs))
+        results = gradients.values() if isinstance(gradients, dict) else gradients
+        self._record_gradients(list(zip(self.names.of(sources), sources, results)), outermost)
         return gradients
+
+    def _record_gradients(self, found: List[Tuple[str, Any, Any]], outermost: bool) -> None:
+        parameters = [name for name, source, _ in found if isinstance(source, torch.nn.Parameter)]
+        gradients = ((name, gradient) for name, _, gradient in found if gradient is not None)
+        self._record("backward", gradients, nested=not outermost, parameters=parameters)
 
     def _new_optimizer(self, initialise: Function, optimizer: Any, *args: Any, **kwargs: Any) -> None:
         initialise(optimizer, *args, **kwargs)

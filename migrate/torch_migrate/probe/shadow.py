@@ -16,6 +16,7 @@ from typing import Any, Callable, Iterator
 from .patching import Function, after_import, wrap
 
 _DEVICES = ("/dev/", "/proc/", "/sys/")
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 
@@ -47,6 +48,8 @@ class Shadow:
 
     def to_read(self, path: str) -> str:
         """Where the run's version of a path is."""
+        if path.startswith(_STANDARD_LIBRARY) or "/site-packages/" in path:  # most reads, and never of the run's own
+            return path
         folder, name = _split(path)
         if (folder + os.sep).startswith(self.scratch):
             own = os.path.join(folder, name)

@@ -23,7 +23,7 @@ _DRAWS = {"bernoulli", "poisson"}
 
 class Slopes(torch.overrides.TorchFunctionMode):
     def __init__(self, slope: Slope, trace: Trace) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.slope, self.trace = slope, trace
         self.backwards = self.calls = 0
         self.inside_backward = False
@@ -38,7 +38,7 @@ class Slopes(torch.overrides.TorchFunctionMode):
 
     def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        name = getattr(function.__self__ if function.__name__ == "__get__" else function, "__name__", "")  # type: ignore[attr-defined]
+        name = _name_of(function)
         if self.backwards != self.slope.backward or self.inside_backward or name == "backward":
             return function(*args, **kwargs)
         self.calls += 1
@@ -105,7 +105,7 @@ class Slopes(torch.overrides.TorchFunctionMode):
         torch.save(self.tape, self.slope.tape)
 
     def _choose_shifts(self, gradients: Any, loss: float) -> float:
-        """Put a shift for each leaf on the tape, and give the change in the loss that the gradients predict for them."""
+        """Put a shift for each leaf on the tape, and give the change in the loss that the gradients predict."""
         generator = torch.Generator().manual_seed(0)
         directions, slope = {}, 0.0
         for (key, leaf), gradient in zip(self.leaves.values(), gradients):
@@ -124,6 +124,12 @@ class Slopes(torch.overrides.TorchFunctionMode):
         if any(node._sequence_nr() < self.first_node for node in nodes):
             return "part of the graph was built before the previous backward"
         return None
+
+
+def _name_of(function: Any) -> str:
+    """The name of a function, or of the attribute that it reads."""
+    name = getattr(function, "__name__", "")
+    return _name_of(function.__self__) if name == "__get__" else name
 
 
 def _unit(tensor: Any) -> Any:

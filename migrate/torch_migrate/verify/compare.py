@@ -92,7 +92,7 @@ class Comparison:
             return Difference(kind, before["step"], message, after.place, entry["name"], error, scale, before.position)
 
         gaps = []
-        for old, new in _pair_tensors(before["tensors"], after["tensors"], by_name_only=kind == "final"):
+        for old, new in pair_tensors(before["tensors"], after["tensors"], by_name_only=kind == "final"):
             if old and new and _same_shape(old, new, kind):
                 gaps.append((new, tensors.measure(before, old, after, new, self.strictness)))
                 if kind not in self.nans and tensors.has_nan(before, old):
@@ -160,8 +160,8 @@ def _same_shape(old: Entry, new: Entry, kind: str) -> bool:
     return math.prod(a) == math.prod(b) if kind in ("forward", "loss") else a == b
 
 
-def _pair_tensors(
-    old: list[Entry], new: list[Entry], by_name_only: bool
+def pair_tensors(
+    old: list[Entry], new: list[Entry], by_name_only: bool = False
 ) -> Iterator[tuple[Entry | None, Entry | None]]:
     """Pair by name, and what is left by shape, since a migration may rename a variable."""
     old_names = {entry["name"] for entry in old}

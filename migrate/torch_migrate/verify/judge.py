@@ -1,14 +1,10 @@
 """Choose the reference, make the runs that the case calls for, and give the verdict on one device."""
 
-import itertools
-
-from torch_migrate.verify import tensors
 from torch_migrate.verify.compare import Comparison, Difference, graph_growth, unstable_numbers
 from torch_migrate.verify.faults import EXCUSES, Fault, predicted_crash, predicted_loss
-from torch_migrate.verify.report import Outcome, Verdict, count, show
+from torch_migrate.verify.repairs import Finding, check_repair
+from torch_migrate.verify.report import Outcome, Verdict, count
 from torch_migrate.verify.runs import Run
-from torch_migrate.verify.slopes import check_slope
-from torch_migrate.verify.traces import Event, Trace
 from torch_migrate.verify.trial import Trial
 
 _OUTPUT_LINES = 25
@@ -20,7 +16,7 @@ class Judge:
         self.notes: list[str] = []
         self.excused: list[Fault] = []
         self.comparison: Comparison | None = None
-        self.used_slopes = False
+        self.repair: Finding | None = None
         self.before, self.crash = self._run_reference()
         self.after: Run | None = None
 
@@ -106,7 +102,7 @@ class Judge:
         if edited and not edited & (before.reached() | after.reached()):
             return self._outcome(Verdict.INCONCLUSIVE, "the command loads none of the files that changed")
         if self.crash:
-            done = sum(not event["nested"] for event in before.events("backward"))
+            done = sum(1 for _ in before.backwards())
             return self._check_repair(comparison, f"crashes as {self.crash} predicts", done)
         if growth := graph_growth(before, after):
             return self._outcome(Verdict.MISMATCH, "the result keeps graphs alive that the original does not", growth)
@@ -120,25 +116,10 @@ class Judge:
         return self._outcome(Verdict.MATCH, "everything compared agrees")
 
     def _check_repair(self, comparison: Comparison, fault: str, backward: int) -> Outcome:
-        """From the backward of this rank on, the original's gradients are no reference."""
-        old, new = _loss(comparison.before, backward), _loss(comparison.after, backward)
-        if old and not new:
-            return self._outcome(Verdict.MISMATCH, f"the original {fault}, and the result drops that backward")
-        if old and new and not _is_stale(comparison.before, backward):
-            if difference := comparison.compare_event(old, new):
-                return self._outcome(Verdict.MISMATCH, "the repair changes the loss", difference)
-        if new is None:
-            if not comparison.counts:
-                return self._outcome(Verdict.INCONCLUSIVE, f"nothing was compared: the original {fault}")
-            self.notes.append("what the result computes after the original's crash has no reference")
-            return self._outcome(Verdict.REPAIRED, f"the original {fault}, and the two agree up to there")
-        if nan := first_nan(comparison.after):
-            return self._outcome(Verdict.INCONCLUSIVE, f"the original {fault}, and the result computes NaN", nan)
-        self.used_slopes = True
-        verdict, finding = check_slope(self.trial, backward)
-        where = f" ({show(new.place)})" if new.place else ""
-        self.notes.append(f"the backward of step {new['step']}{where} was checked; later steps have no reference")
-        return self._outcome(verdict, f"the original {fault}, the two agree up to there, and {finding}")
+        self.repair = check_repair(self.trial, comparison, backward)
+        self.notes += filter(None, [self.repair.note])
+        reason = f"the original {fault}, and {self.repair.clause}"
+        return self._outcome(self.repair.verdict, reason, self.repair.difference)
 
     def _outcome(
         self, verdict: Verdict, reason: str, difference: Difference | None = None, failed: Run | None = None
@@ -165,7 +146,7 @@ class Judge:
         for language in sorted({event["language"] for event in self.before.trace.events("translated")}):
             text += f", with its {language} translated"
         text += "".join(f", with {EXCUSES[fault.symptom]}" for fault in self.excused)
-        return text + (", up to its fault; then finite differences" if self.used_slopes else "")
+        return text + (", up to its fault" if self.repair else "")
 
 
 def _limits(comparison: Comparison) -> list[str]:
@@ -183,26 +164,6 @@ def _limits(comparison: Comparison) -> list[str]:
     if len({event["version"] for trace in (before, after) for event in trace.events("torch")}) > 1:
         notes.append("two releases of torch may draw different random numbers from one seed")
     return notes
-
-
-def _loss(trace: Trace, backward: int) -> Event | None:
-    return next(itertools.islice(trace.events("loss"), backward, None), None)
-
-
-def _is_stale(trace: Trace, backward: int) -> bool:
-    """Whether a loss is the previous one over again: the fault is then that it was not computed anew."""
-    last_two = [_loss(trace, rank) for rank in (backward - 1, backward)] if backward else []
-    values = [[tensors.summary(event, entry) for entry in event["tensors"]] for event in last_two if event]
-    return len(values) == 2 and values[0] == values[1]
-
-
-def first_nan(trace: Trace) -> Difference | None:
-    for event in trace.events("backward"):
-        for entry in event["tensors"]:
-            if tensors.has_nan(event, entry):
-                message = f"the gradient of {entry['name']} holds NaN"
-                return Difference("backward", event["step"], message, event.place, entry["name"])
-    return None
 
 
 def _first_line(text: str) -> str:

@@ -63,6 +63,10 @@ class Trace:
                     if line.startswith(start) and line.endswith("\n"):  # a killed process may leave half a line
                         yield Event(json.loads(line), position, path.with_suffix(".bin"))
 
+    def backwards(self) -> Iterator[Event]:
+        """The backwards that ended, less those that ran inside another."""
+        return (event for event in self.events("backward") if not event["nested"])
+
     def first(self, kind: str) -> Event | None:
         return next(self.events(kind), None)
 

@@ -15,7 +15,7 @@ from torch_migrate.probe.shadow import Shadow
 _FILE_BYTES = 1 << 20
 _TOTAL_BYTES = 64 << 20
 _FOLDER_ENTRIES = 1000
-_TOTAL_ENTRIES = 5000
+_TOTAL_ENTRIES = 2000
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ code gets an operation that passes through the handlers of the restored behaviou
 included, gets today's attribute.
 """
 
+import ctypes
 import functools
 import inspect
 import sys
@@ -14,7 +15,7 @@ from typing import Any, Callable, Dict, List, Optional
 import torch
 
 from ..origin import is_users
-from ..patching import Function
+from ..patching import Function, wrap
 
 Handler = Callable[..., Any]
 """Called as `handler(operation, *args, **kwargs)`, where `operation` is the next handler or today's function."""
@@ -23,6 +24,11 @@ _handlers: Dict[str, List[Handler]] = {}
 _outermost: List[Handler] = []
 _MISSING: Any = object()
 _NAMESPACES = (torch, torch.nn.functional)
+_TP_AS_SEQUENCE, _SQ_ITEM, _SQ_ITEM_SLOT = (
+    13,
+    3,
+    44,
+)  # two offsets in CPython's structures, in words, and a slot's number
 
 
 def _user_is_asking() -> bool:
@@ -134,6 +140,19 @@ def activate() -> None:
             if not shown and not isinstance(value, staticmethod) and _is_operation(name, value, owner):
                 show(owner, name, operation(name, value))  # type: ignore[arg-type]
     _route_modules()
+    _stay_no_sequence(torch.Tensor)
+
+
+def _stay_no_sequence(kind: type) -> None:
+    """Undo a side effect of setting `__getitem__` on a class: C code, torch's too, takes it for a sequence."""
+    words = ctypes.POINTER(ctypes.c_void_p)
+    sequence_methods = ctypes.cast(ctypes.cast(id(kind), words)[_TP_AS_SEQUENCE], words)
+    get_slot = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(("PyType_GetSlot", ctypes.pythonapi))
+    if sequence_methods and sequence_methods[_SQ_ITEM] == get_slot(kind, _SQ_ITEM_SLOT):
+        sequence_methods[_SQ_ITEM] = None
+    for subclass in kind.__subclasses__():
+        if "__getitem__" not in vars(subclass):
+            _stay_no_sequence(subclass)
 
 
 def _route_modules() -> None:
@@ -148,4 +167,4 @@ def _route_modules() -> None:
             return call
         return operation(next(base for base in kind.__mro__ if "forward" in vars(base)).__name__, call)
 
-    torch.nn.Module.__call__ = lambda *args, **kwargs: route(type(args[0]))(*args, **kwargs)  # type: ignore[method-assign]
+    wrap(torch.nn.Module, "__call__", lambda _, *args, **kwargs: route(args[0].__class__)(*args, **kwargs))

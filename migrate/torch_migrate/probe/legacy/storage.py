@@ -5,8 +5,8 @@ from typing import Any
 
 from torch.utils.weak import WeakIdKeyDictionary
 
-_data_of: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
-_owners_of: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+_data_of: Any = WeakIdKeyDictionary()
+_owners_of: Any = WeakIdKeyDictionary()
 
 
 def link(owner: Any, data: Any) -> None:

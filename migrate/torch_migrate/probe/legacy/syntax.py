@@ -11,7 +11,7 @@ import os
 import re
 import sys
 import warnings
-from typing import Any, List, Optional, Sequence
+from typing import Any, List, Optional, Sequence, Set
 
 from ..patching import Function
 from ..sources import provide
@@ -100,7 +100,8 @@ def _futures(tree: ast.Module) -> List[str]:
 
 def _needs_python2(tree: ast.Module, source: bytes) -> bool:
     """Whether a file that parses uses a built-in of Python 2, with no provision for Python 3."""
-    used, bound = set(), set()
+    used: Set[str] = set()
+    bound: Set[str] = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
             (used if isinstance(node.ctx, ast.Load) else bound).add(node.id)
@@ -165,7 +166,7 @@ _quotient = eval(compile("lambda operation, a, b: operation(a, b)", "<division>"
 
 def _divide(a: Any, b: Any, in_place: bool = False) -> Any:
     if _is_integer(a) and _is_integer(b):
-        return (operator.ifloordiv if in_place else operator.floordiv)(a, b)
+        return _quotient(operator.ifloordiv if in_place else operator.floordiv, a, b)
     return _quotient(operator.itruediv if in_place else operator.truediv, a, b)
 
 

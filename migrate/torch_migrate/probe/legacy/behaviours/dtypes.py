@@ -1,5 +1,6 @@
 """Masks and integers."""
 
+import numbers
 from typing import Any
 
 import torch
@@ -65,11 +66,7 @@ def integer_division() -> None:
 
     def truncating(method: str, reverse: bool = False) -> Function:
         def divide(function: Function, a: Any, b: Any, **kwargs: Any) -> Any:
-            if (
-                kwargs
-                or not _is_integer(a)
-                or not (_is_integer(b) or hasattr(b, "__index__") and not torch.is_tensor(b))
-            ):
+            if kwargs or not _is_integer(a) or not (_is_integer(b) or isinstance(b, numbers.Integral)):
                 return function(a, b, **kwargs)
             return torch.div(b, a, rounding_mode="trunc") if reverse else getattr(a, method)(b, rounding_mode="trunc")
 
@@ -84,9 +81,13 @@ def integer_division() -> None:
 def no_type_promotion() -> None:
     """A Python float was cast to the type of the integer tensor that it met."""
 
+    def is_float(tensor: Any, other: Any) -> bool:
+        scalar = isinstance(other, torch.Tensor) and other.is_floating_point() and other.dim() == 0 < tensor.dim()
+        return scalar or isinstance(other, float)
+
     @handles(_ARITHMETIC + " div div_ __truediv__ __itruediv__ __rtruediv__")
     def cast(function: Function, tensor: Any, *args: Any, **kwargs: Any) -> Any:
-        if _is_integer(tensor) and tensor.dtype != torch.bool and len(args) == 1 and isinstance(args[0], float):
+        if _is_integer(tensor) and tensor.dtype != torch.bool and len(args) == 1 and is_float(tensor, args[0]):
             args = (int(args[0]),)
         return function(tensor, *args, **kwargs)
 

@@ -33,8 +33,8 @@ def _todays_keywords(kwargs: Dict[str, Any]) -> Dict[str, Any]:
 @until(0, 4)
 def stochastic_nodes() -> None:
     """A sample took a reward by `.reinforce()`; `retain_graph` was called `retain_variables`."""
-    log_probability: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
-    rewards: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+    log_probability: Any = WeakIdKeyDictionary()
+    rewards: Any = WeakIdKeyDictionary()
 
     def sampled(sample: Any, source: Any, density: Function) -> Any:
         if any(tensor.requires_grad for tensor in tensors_in(source)) and torch.is_grad_enabled():
@@ -57,10 +57,9 @@ def stochastic_nodes() -> None:
     def normal(function: Function, *args: Any, **kwargs: Any) -> Any:
         if "means" in kwargs:
             kwargs["mean"] = kwargs.pop("means")
-        mean, std = (*args, None, None)[:2]
-        mean, std = kwargs.get("mean", mean), kwargs.get("std", 1.0 if std is None else std)
-        sample = function(*args, **kwargs)
-        return sampled(sample, (mean, std), lambda drawn: torch.distributions.Normal(mean, std).log_prob(drawn))
+        given = {"std": 1.0, **dict(zip(("mean", "std"), args)), **kwargs}
+        mean, std = given["mean"], torch.as_tensor(given["std"])
+        return sampled(function(*args, **kwargs), (mean, std), lambda x: -(((x - mean) / std) ** 2) / 2 - std.log())
 
     def reinforce(sample: Any, reward: Any) -> None:
         if sample not in log_probability:

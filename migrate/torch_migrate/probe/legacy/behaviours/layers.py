@@ -69,7 +69,8 @@ def size_average_attribute() -> None:
         if loss.reduction != "none":
             loss.reduction = "mean" if average else "sum"
 
-    nn.modules.loss._Loss.size_average = property(lambda loss: loss.reduction != "sum", assign)  # type: ignore[assignment]
+    losses: Any = nn.modules.loss._Loss
+    losses.size_average = property(lambda loss: loss.reduction != "sum", assign)
     if not hasattr(nn, "NLLLoss2d"):
         show(nn, "NLLLoss2d", nn.NLLLoss)
 

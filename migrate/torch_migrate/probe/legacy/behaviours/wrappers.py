@@ -167,5 +167,5 @@ def detach_views_in_place() -> None:
         if not tensor._is_view():
             return detach_(tensor)
         kind = kind_of(tensor)
-        torch._C._swap_tensor_impl(tensor, tensor.data)  # type: ignore[attr-defined]
+        torch._C._swap_tensor_impl(tensor, tensor.data)
         return mark(tensor, kind)

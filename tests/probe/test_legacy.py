@@ -1,0 +1,118 @@
+"""`torch-migrate legacy` on whole programs."""
+
+import ast
+import json
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+
+from torch_migrate import probe
+from torch_migrate.errors import UsageError
+from torch_migrate.verify.commands import legacy
+
+CASES = Path(__file__).parents[2] / "corpus" / "cases" / "legacy"
+IMPORT_EACH = """\
+import importlib.util, sys
+for path in sys.argv[1:]:
+    spec = importlib.util.spec_from_file_location("case", path)
+    spec.loader.exec_module(importlib.util.module_from_spec(spec))
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    def run(files, *arguments, status=0):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(dedent(text))
+        got = legacy(list(arguments))
+        output = capfd.readouterr()
+        assert got == status, output.err
+        return output
+
+    monkeypatch.chdir(tmp_path)
+    return run
+
+
+@pytest.mark.parametrize("version", ["0.1", "0.2", "0.3"])
+def test_old_programs_give_their_recorded_numbers(run, version):
+    cases = {path.parent: json.loads(path.read_text()) for path in CASES.glob("*/case.json")}
+    # The Python 2 program comes last, since it sets the language of all that is loaded after it.
+    folders = sorted(
+        (folder for folder, case in cases.items() if case.get("from", "0.3") == version),
+        key=lambda folder: "Python 2" in cases[folder]["recorded_on"],
+    )
+    output = run({"each.py": IMPORT_EACH}, "--from", version, "each.py", *(str(f / "before.py") for f in folders))
+    results = [json.loads(line) for line in output.out.splitlines() if line.startswith("{")]
+    assert folders
+    for folder, result in zip(folders, results, strict=True):
+        assert result == pytest.approx(cases[folder]["expected"][0], rel=1e-4, abs=1e-6), folder.name
+
+
+def test_python_2_in_several_files(run):
+    files = {
+        "main.py": """\
+            import sys, cPickle
+            from pkg import exact, floors
+            print "halves", floors.half(7), exact.half(7), map(str, xrange(2)), {1: 2}.keys()[0],
+            try:
+            \traise ValueError, `010 + 0L`
+            except ValueError, error:
+                print error, sys.argv[1:], reduce(lambda a, (b, c): a + b, [(1, 2)], 1)
+            sys.exit(5)
+        """,
+        "pkg/__init__.py": "",
+        "pkg/exact.py": "from __future__ import division\ndef half(n):\n    return n / 2\n",
+        "pkg/floors.py": "import two\ndef half(n):\n    n /= two.TWO\n    return n\n",
+        "pkg/two.py": "TWO = 5 / 2\n",
+    }
+    output = run(files, "--from", "0.3", "main.py", "--from", "x", status=5)
+    assert output.out == "halves 3 3.5 ['0', '1'] 1 8 ['--from', 'x'] 2\n"
+
+
+def test_async_is_renamed_only_where_it_is_a_name(run):
+    source = """\
+        def copy(async=False):
+            return async
+        async def wait(things):
+            async with things:
+                pass
+        print(copy(async = True), "async=True", 7 / 2, f"{1}", end="")
+    """
+    assert run({"main.py": source}, "--from", "0.3", "main.py").out == "True async=True 3.5 1"
+
+
+def test_torch_keeps_todays_semantics_for_itself(run):
+    source = """\
+        import torch
+        from torch.autograd import Variable
+        mask = torch.ones(2) > 0
+        library = eval(compile("lambda t: (t > 0, t.sum())", torch.nn.__file__, "eval"))
+        print(mask.dtype, library(torch.ones(2)), torch.ones(2).sum())
+        layer = torch.nn.TransformerEncoderLayer(4, 2, 4)
+        print(list(layer(Variable(torch.ones(3, 1, 4))).size()))
+        raise KeyError("mine")
+    """
+    output = run({"main.py": source}, "--from", "0.3", "main.py", status=1)
+    assert output.out == "torch.uint8 (tensor([True, True]), tensor(2.)) 2.0\n[3, 1, 4]\n"
+    assert 'main.py", line 8' in output.err
+    assert "sources.py" not in output.err
+
+
+def test_a_file_that_no_python_reads_is_named(run):
+    output = run({"main.py": "x = 1\ndef f(:\n"}, "--from", "0.3", "main.py", status=1)
+    assert 'main.py", line 2' in output.err
+    assert "SyntaxError" in output.err
+
+
+def test_a_missing_script(tmp_path):
+    with pytest.raises(UsageError, match=r"nothing\.py: no such file"):
+        legacy([str(tmp_path / "nothing.py")])
+
+
+def test_the_probe_stands_alone_and_parses_as_python_3_6():
+    for path in Path(probe.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 6))):
+            if isinstance(node, (ast.Import, ast.ImportFrom)):
+                assert "torch_migrate" not in ast.unparse(node), path
