@@ -1,0 +1,1 @@
+"""What each name is, what each value holds and where it goes. Rules ask through `code.Code`."""

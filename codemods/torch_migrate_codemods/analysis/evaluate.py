@@ -1,0 +1,298 @@
+"""What each term holds: kind, shape, dtype and graph."""
+
+import ast
+from collections.abc import Iterator
+
+from torch_migrate_codemods.analysis import shapes, torch_api
+from torch_migrate_codemods.analysis.aliases import Aliases
+from torch_migrate_codemods.analysis.flow import call_of, is_slicing, key_of
+from torch_migrate_codemods.analysis.objects import Instance, Made
+from torch_migrate_codemods.analysis.results import Results
+from torch_migrate_codemods.analysis.solver import Query, Solver
+from torch_migrate_codemods.analysis.terms import Op, Term
+from torch_migrate_codemods.analysis.value import (
+    ANY_SHAPE,
+    ARRAY,
+    DTYPES,
+    FLOAT,
+    GRAPHS,
+    INTEGER,
+    KINDS,
+    MODULE,
+    NOTHING,
+    NUMBER,
+    OBJECT,
+    PARAMETER,
+    TENSOR,
+    TEXT,
+    TRUTH,
+    UNKNOWN,
+    Is,
+    Value,
+    join,
+    sequence,
+)
+
+_CONSTANTS = {int: INTEGER, float: FLOAT, bool: TRUTH, str: TEXT, bytes: TEXT, type(None): Value(Is.NONE)}
+
+
+class Evaluator(Results):
+    def __init__(self, aliases: Aliases) -> None:
+        super().__init__(aliases.calls)
+        self.aliases = aliases
+        self._values: Query[Term, Value] = Query(Solver(), self._evaluate, NOTHING)
+
+    def value(self, term: Term) -> Value:
+        return self._values(term)
+
+    def _evaluate(self, term: Term) -> Value:
+        match term.op:
+            case Op.CONST:
+                return _CONSTANTS.get(type(term.label), OBJECT)
+            case Op.TEXT:
+                return TEXT
+            case Op.BOX:
+                return Value(Is.BOX)
+            case Op.DEFINE | Op.SLICE:
+                return OBJECT
+            case Op.OPAQUE:
+                return UNKNOWN
+            case Op.BIND:
+                return self._as_used(term, self._as_written(term, self.value(term.args[0])))
+            case Op.SET_ATTR:
+                return self._as_written(term, self.value(term.args[1]))
+            case Op.PARAM:
+                return self._as_used(term, self._parameter(term))
+            case Op.NARROW:
+                return self._narrowed(term)
+            case Op.ATTR:
+                return self._attribute(term)
+            case Op.INDEX | Op.ITEM:
+                return self._item(term)
+            case Op.CALL:
+                return self.of_call(term)
+            case Op.BINARY | Op.UPDATE | Op.UNARY | Op.COMPARE:
+                return self._arithmetic(term)
+        sources = self.objects.feeds(term)
+        if not sources and term.op is Op.UNSET and not term.scope.declared and term.label[0] != ".":
+            return NOTHING
+        return join(map(self.value, sources)) if sources else OBJECT if self.objects.of(term) else UNKNOWN
+
+    # Variables
+
+    def _as_written(self, store: Term, value: Value) -> Value:
+        """Add the graph that later in-place writes give a new tensor."""
+        if not value.may(Is.TENSOR | Is.UNKNOWN) or store.args[-1].op not in (Op.CALL, Op.BINARY):
+            return value
+        for write in self.aliases.writes(store):
+            if write.makes_leaf:
+                value = value.with_flags(Is.LEAF)
+            elif not self.is_grad_off(write.term):
+                value = value.with_flags(self.graph_from(map(self.value, write.values)))
+        return value
+
+    def gains_graph(self, term: Term) -> bool:
+        """Whether a later write through this expression can make its tensor require grad."""
+        writes = self.aliases.writes(term)
+        written = (value for write in writes if not self.is_grad_off(write.term) for value in write.values)
+        return any(write.makes_leaf for write in writes) or any(self.value(value).may(GRAPHS) for value in written)
+
+    def _as_used(self, definition: Term, value: Value) -> Value:
+        """Let the uses of a variable tell what its definition does not."""
+        if not value.may(Is.UNKNOWN | Is.TENSOR):
+            return value
+        for read in self._reads(definition):
+            for user in read.users:
+                if value.may(Is.UNKNOWN):
+                    value = self._confirmed(value, read, user)
+                call = call_of(user) if user.op is Op.ATTR and user.label == "backward" else None
+                if call and value.shape == ANY_SHAPE and not call.positional and "gradient" not in call.label:
+                    value = value._replace(shape=())
+        return value
+
+    def _confirmed(self, value: Value, read: Term, user: Term) -> Value:
+        if user.op is Op.ATTR:
+            is_tensor, is_like = user.label in torch_api.TENSOR_ONLY, user.label in torch_api.TENSOR_LIKE
+        elif user.op is Op.CALL and user.args[0] is not read:
+            operation = self.calls.operation(user)
+            is_operand = operation and operation.effect in torch_api.DIFFERENTIABLE and operation.operands[:1] == [read]
+            is_tensor = bool(is_operand) and operation is not None and operation.name not in ("cat", "stack")
+            is_like = any(map(self.objects.is_module, self.objects.of(user.args[0])))
+        else:
+            return value
+        if is_tensor:
+            return value.with_flags(Is.TENSOR, without=Is.UNKNOWN)
+        return value.with_flags(Is.FROM_TENSOR) if is_like else value
+
+    @staticmethod
+    def _reads(definition: Term) -> Iterator[Term]:
+        """The reads of a variable that no type test guards."""
+        pending, seen = [definition], set()
+        while pending:
+            for user in pending.pop().users:
+                if user.op is Op.NAME:
+                    yield user
+                elif user.op in (Op.MERGE, Op.LOOP) and user not in seen:
+                    seen.add(user)
+                    pending.append(user)
+
+    def _parameter(self, term: Term) -> Value:
+        function = term.scope
+        parameter = function.parameters[term.label]
+        if parameter.kind in ("*", "**"):
+            return Value(Is.BOX)
+        if term is function.this:
+            return MODULE if any(map(self.objects.is_module, self.objects.of(term))) else OBJECT
+        callers = self.calls.callers(function)
+        given = [argument for call in callers for argument in self.calls.arguments_for(term, call)]
+        passed = join(map(self.value, given or [parameter.default] if parameter.default else given))
+        declared = self._of_type(parameter.annotation) if parameter.annotation else UNKNOWN
+        if declared != UNKNOWN and passed.may(Is.UNKNOWN):
+            passed = passed.with_flags(declared.flags & KINDS, without=Is.UNKNOWN)
+        if given and self.calls.is_closed(function):
+            return passed
+        if declared != UNKNOWN:
+            return passed | declared
+        if any(call.method == "apply" for call in self.objects.handovers(function)):
+            return MODULE
+        if not given:
+            return passed | (UNKNOWN.with_flags(Is.FROM_TENSOR) if function.name == "forward" else UNKNOWN)
+        # Other callers are taken to pass the same kind of thing, but a tensor of theirs may be any tensor.
+        return passed | TENSOR if passed.may(Is.TENSOR) else passed.with_flags(Is.UNTRACED) if passed.may(Is.UNKNOWN) else passed
+
+    def _of_type(self, annotation: Term) -> Value:
+        """An instance of a class, given in an annotation or a type test."""
+        if annotation.op is Op.BOX or (annotation.op is Op.BINARY and annotation.label is ast.BitOr):
+            return join(map(self._of_type, annotation.args))
+        if annotation.op is Op.INDEX and annotation.args[0].label in ("Optional", "Union"):
+            return self._of_type(annotation.args[1])
+        if annotation.is_constant(None):
+            return Value(Is.NONE)
+        name = self.names.qualified(annotation) or ""
+        if name.startswith("torch.") and name.endswith(("Tensor", "Variable", "is_tensor", "Parameter")):
+            return TENSOR
+        if name.endswith(".PackedSequence") or any(not isinstance(m, str) for m in self.names.meanings(annotation)):
+            made = (Instance(cls, False) for cls in self.names.meanings(annotation) if hasattr(cls, "bases"))  # type: ignore[arg-type]
+            return MODULE if any(map(self.objects.is_module, made)) else OBJECT
+        known = {"builtins.int": INTEGER, "builtins.float": NUMBER, "builtins.bool": TRUTH, "builtins.str": TEXT}
+        return MODULE if torch_api.is_layer(name) else ARRAY if name == "numpy.ndarray" else known.get(name, UNKNOWN)
+
+    def _narrowed(self, term: Term) -> Value:
+        value, confirmed = self.value(term.args[0]), self._of_type(term.args[1])
+        if confirmed == UNKNOWN:
+            return value.with_flags(Is(0), without=Is.TENSOR | Is.FROM_TENSOR) | UNKNOWN
+        if confirmed == TENSOR and value.may(Is.TENSOR):
+            return value.with_flags(Is.TENSOR, without=KINDS)
+        return confirmed if value.may(KINDS & ~Is.TENSOR) or confirmed != TENSOR else NOTHING
+
+    # Attributes and items
+
+    def _attribute(self, term: Term) -> Value:
+        sources, owner = self.objects.feeds(term), self.value(term.args[0])
+        if sources:
+            return join(map(self.value, sources)) | (UNKNOWN if owner.may(Is.UNKNOWN) else NOTHING)
+        if library := self.names.qualified(term):
+            return FLOAT if library.endswith((".pi", ".inf", ".e")) else OBJECT
+        if self.objects.of(term):
+            return OBJECT
+        name, found = term.label, NOTHING
+        if owner.may(Is.TENSOR | Is.UNKNOWN | Is.ARRAY):
+            found |= self._of_tensor(term, owner)
+        if owner.may(Is.MODULE):
+            found |= PARAMETER if torch_api.MODULE_ATTRIBUTE.fullmatch(name) else TRUTH if name == "training" else UNKNOWN
+        if owner.may(Is.SETTINGS):
+            found |= NUMBER | TEXT
+        if owner.may(Is.OBJECT | Is.OPTIMIZER | Is.SEQUENCE | Is.BOX):
+            is_packed = any(isinstance(o, Made) and o.maker.endswith("PackedSequence") for o in self.objects.of(term.args[0]))
+            found |= TENSOR if is_packed else owner.part({"values": 0, "indices": 1}[name]) if owner.parts and name in ("values", "indices") else UNKNOWN
+        return found
+
+    def _of_tensor(self, term: Term, owner: Value) -> Value:
+        name = term.label
+        if name == "shape":
+            return sequence(INTEGER)
+        if name in torch_api.METADATA:
+            return INTEGER if name == "ndim" else OBJECT
+        if name == "T":
+            return owner._replace(shape=shapes.with_rank_changed(owner.shape, 0))
+        if name in ("grad", "_grad"):
+            return Value(Is.TENSOR | Is.FLOAT | (Is.UNTRACED if self.differentiates_gradients else Is(0)), owner.shape)
+        if name == "data":
+            found = NOTHING
+            if owner.may(Is.TENSOR | Is.FROM_TENSOR):
+                found |= Value(Is.TENSOR | Is.FROM_DATA | owner.flags & DTYPES, owner.shape)
+            if owner.may(Is.UNKNOWN | Is.ARRAY) and not owner.may(Is.FROM_TENSOR):
+                found |= UNKNOWN.with_flags(Is.FROM_DATA, without=GRAPHS)
+            return found
+        if torch_api.MODULE_ATTRIBUTE.fullmatch(name):
+            return PARAMETER.with_flags(Is.UNKNOWN | Is.FROM_TENSOR, without=Is.TENSOR)
+        return UNKNOWN
+
+    def _item(self, term: Term) -> Value:
+        container = self.value(term.args[0])
+        index = term.args[1] if term.op is Op.INDEX else None
+        sources = self.objects.feeds(term)
+        found = join(map(self.value, sources))
+        if is_slicing(term) and container.may(Is.BOX | Is.SEQUENCE):
+            found |= Value(container.flags & (Is.BOX | Is.SEQUENCE), None, (container.part(None),) * bool(container.parts))
+        elif container.may(Is.SEQUENCE):
+            found |= container.part(key_of(term))
+        if container.may(Is.BOX | Is.OBJECT | Is.SETTINGS | Is.OPTIMIZER) and not sources and not is_slicing(term):
+            found |= UNKNOWN
+        if container.may(Is.TENSOR | Is.ARRAY | Is.UNKNOWN):
+            rest = container.flags & ~(KINDS & ~(Is.TENSOR | Is.ARRAY | Is.UNKNOWN))
+            shape = ANY_SHAPE if container.may(Is.UNKNOWN) else shapes.indexed(container.shape, index, self.value)
+            found |= Value(rest, shape)
+        return found | Value(container.flags & (Is.MODULE | Is.TEXT))
+
+    def items(self, term: Term) -> Value:
+        container = self.value(term)
+        sources = self.objects.contents(term, None)
+        found = join(map(self.value, sources)) | container.part(None)
+        if container.may(Is.BOX | Is.OBJECT) and not sources:
+            return found | UNKNOWN
+        if container.may(Is.TENSOR | Is.ARRAY | Is.UNKNOWN):
+            found |= Value(container.flags & ~(Is.BOX | Is.SEQUENCE), shapes.indexed(container.shape, None, self.value))
+        return found
+
+    # Operators
+
+    def _arithmetic(self, term: Term) -> Value:
+        if term.label in (ast.Not, ast.Is, ast.IsNot, ast.In, ast.NotIn):
+            return TRUTH
+        operands = [self.value(arg) for arg in term.args]
+        if term.label is ast.Mod and term.args[0].op is Op.CONST and isinstance(term.args[0].label, str):
+            return TEXT
+        merged = join(operands)
+        found = NOTHING
+        if term.label in (ast.Add, ast.Mult) and merged.may(Is.BOX | Is.SEQUENCE):
+            found |= Value(merged.flags & (Is.BOX | Is.SEQUENCE), None, (merged.part(None),) * bool(merged.parts))
+        if term.label in (ast.Add, ast.Mod) and operands[0].may(Is.TEXT) and operands[-1].may(Is.TEXT | Is.UNKNOWN):
+            found |= TEXT
+        if term.op is Op.COMPARE and merged.may(Is.TEXT | Is.OBJECT | Is.BOX | Is.SEQUENCE | Is.NONE):
+            found |= TRUTH
+        elif term.op is not Op.COMPARE and merged.may(Is.OBJECT):
+            found |= UNKNOWN
+        if not all(operand.may(Is.TENSOR | Is.NUMBER | Is.ARRAY | Is.UNKNOWN) for operand in operands):
+            return found
+        return found | self._numeric(term, operands, merged)
+
+    def _numeric(self, term: Term, operands: list[Value], merged: Value) -> Value:
+        flags = merged.flags & (Is.TENSOR | Is.FROM_TENSOR | Is.FROM_DATA)
+        for kind in (Is.UNKNOWN, Is.ARRAY):
+            if merged.may(kind) and all(operand.may(Is.UNKNOWN | Is.ARRAY | Is.NUMBER) for operand in operands):
+                flags |= kind
+        if all(operand.may(Is.NUMBER) for operand in operands):
+            flags |= Is.NUMBER
+        shape = ANY_SHAPE if term.label is ast.MatMult else shapes.broadcast(operands)
+        if term.op is Op.COMPARE:
+            return Value(flags | Is.MASK, shape)
+        if merged.may(Is.FLOAT) or term.label is ast.Div:
+            flags |= Is.FLOAT
+        if term.label is not ast.Div and all(operand.may(Is.INTEGER | Is.MASK) for operand in operands):
+            flags |= merged.flags & (Is.INTEGER | Is.MASK)
+        if term.op is Op.UPDATE:
+            flags |= operands[0].flags & GRAPHS
+        return Value(flags if self.is_grad_off(term) else flags | self.graph_from(operands), shape)
+
+

@@ -1,0 +1,135 @@
+"""The files of a project: their summaries, made on demand, and which file an import means."""
+
+import posixpath
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from torch_migrate_codemods.analysis.lower import summarise
+from torch_migrate_codemods.analysis.terms import Summary, Term
+from torch_migrate_codemods.syntax.document import Document
+from torch_migrate_codemods.syntax.parse import ParseError
+
+_WORD = re.compile(r"[^\W\d]\w*")
+_NEVER_LOCAL = {"torch", "numpy"}
+_DOCUMENTS_KEPT = 16
+
+
+class Files:
+    """Source texts by path. Paths are relative to the project's root, with forward slashes."""
+
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self.texts = dict(texts)
+        self._summaries: dict[str, Summary] = {}
+        self._aliases: dict[str | frozenset[str], set[str]] = {}
+        self._documents: dict[str, Document] = {}
+
+    def update(self, document: Document) -> None:
+        """Replace a file's text. What was derived from the old one must not be used again."""
+        self.texts[document.path] = document.text
+        self._summaries.pop(document.path, None)
+        self._keep(document)
+        for word in set(_WORD.findall(document.text)):
+            self._words[word].add(document.path)
+
+    def document(self, path: str) -> Document:
+        """The file's syntax tree, or ParseError. Only the last few are kept: trees are large."""
+        return self._keep(self._documents.get(path) or Document(path, self.texts[path]))
+
+    def _keep(self, document: Document) -> Document:
+        self._documents.pop(document.path, None)
+        self._documents[document.path] = document
+        if len(self._documents) > _DOCUMENTS_KEPT:
+            del self._documents[next(iter(self._documents))]
+        return document
+
+    def summary(self, path: str) -> Summary:
+        """The file's summary, which is empty if it cannot be parsed."""
+        if path not in self._summaries:
+            try:
+                self._summaries[path] = summarise(path, self.document(path).tree)
+            except (ParseError, RecursionError):
+                self._summaries[path] = Summary(path)
+        return self._summaries[path]
+
+    @cached_property
+    def _words(self) -> dict[str, set[str]]:
+        words = defaultdict(set)
+        for path, text in self.texts.items():
+            for word in set(_WORD.findall(text)):
+                words[word].add(path)
+        return words
+
+    def mentioning(self, word: str) -> list[str]:
+        return sorted(self._words.get(word, ()))
+
+    def aliases(self, words: str | frozenset[str]) -> set[str]:
+        """Some words, and the names that `import ... as` or a plain assignment may give to what they name."""
+        if words not in self._aliases:
+            found = self._aliases[words] = {words} if isinstance(words, str) else set(words)
+            for word in list(found):
+                pattern = re.compile(rf"\b{word} +as +(\w+)|^[ \t]*(\w+) *= *[\w.]*\b{word}[ \t]*(?:#|$)", re.MULTILINE)
+                found.update(m[1] or m[2] for path in self.mentioning(word) for m in pattern.finditer(self.texts[path]))
+        return self._aliases[words]
+
+    def named(self, name: str) -> Iterator[Term]:
+        """Every term in the project that reads or stores something called `name`."""
+        for path in self.mentioning(name):
+            yield from self.summary(path).named.get(name, ())
+
+    def importers(self, path: str, name: str) -> list[str]:
+        """The other files that could be importing `name` from this one."""
+        naming = self._words.get(posixpath.basename(module_of(path)), set()) | self._star_importers
+        return [other for other in self.mentioning(name) if other != path and other in naming]
+
+    @cached_property
+    def _star_importers(self) -> set[str]:
+        return {path for path, text in self.texts.items() if re.search(r"import\s*\*", text)}
+
+    # Modules are named by their path without the suffix, packages by their folder.
+
+    @cached_property
+    def _modules(self) -> dict[str, set[str]]:
+        """The modules and folders that end in each name."""
+        modules = defaultdict(set)
+        for path in self.texts:
+            module = module_of(path)
+            while module:
+                folder, name = posixpath.split(module)
+                modules[name].add(module)
+                module = folder
+        return modules
+
+    def has_module(self, module: str) -> bool:
+        return module in self._modules.get(posixpath.basename(module), ())
+
+    def path_of(self, module: str) -> str | None:
+        return next((p for p in (posixpath.join(module, "__init__.py"), module + ".py") if p in self.texts), None)
+
+    def in_package(self, path: str) -> bool:
+        return posixpath.join(posixpath.dirname(path), "__init__.py") in self.texts
+
+    def resolve(self, importer: str, level: int, dotted: str) -> str | None:
+        """The project module that an import statement names, or None for an outside one."""
+        folder, parts = posixpath.dirname(importer), dotted.split(".")
+        if level:
+            for _ in range(level - 1):
+                folder = posixpath.dirname(folder)
+            return posixpath.join(folder, *parts).rstrip("/")
+        if parts[0] in _NEVER_LOCAL or (parts[0] in sys.stdlib_module_names and self.in_package(importer)):
+            return None
+        found = []
+        for top in self._modules.get(parts[0], ()):
+            base, module = posixpath.dirname(top), "/".join([top, *parts[1:]])
+            is_above = base == "" or importer.startswith(base + "/")
+            is_importable = base == folder or not self.in_package(top)
+            if self.has_module(module) and is_importable and (is_above or self.path_of(top)):
+                shared = len(posixpath.commonpath([base, folder]))
+                found.append((module == module_of(importer), -shared, len(base), module))
+        return min(found)[-1] if found else None
+
+
+def module_of(path: str) -> str:
+    return posixpath.dirname(path) if posixpath.basename(path) == "__init__.py" else posixpath.splitext(path)[0]

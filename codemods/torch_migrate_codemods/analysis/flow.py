@@ -1,0 +1,182 @@
+"""Follow a value forwards: through names, containers, attributes, calls and returns, to everything that uses it."""
+
+import ast
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from torch_migrate_codemods.analysis.terms import Op, Scope, Term
+
+Key = int | str | None
+"""A position or key in a container; None for any."""
+Nesting = tuple[Key, ...]
+"""Where the value sits in the containers around it, innermost first."""
+
+_MAX_NESTING = 3
+_MAX_CALL_DEPTH = 4
+_MAX_STEPS = 20_000
+_COPIES = (Op.NAME, Op.MERGE, Op.LOOP, Op.EITHER, Op.BIND)
+ADDERS = frozenset({"add", "append", "appendleft", "insert", "setdefault"})
+EXTENDERS = frozenset({"extend", "update"})
+GETTERS = frozenset({"get", "pop", "popleft", "setdefault"})
+
+
+class Links(Protocol):
+    """What a walk needs to know about the project."""
+
+    def parameters_of(self, call: Term, argument: Term) -> list[tuple[Term, Nesting]]: ...
+    def targets(self, call: Term) -> list[Scope]: ...
+    def callers(self, function: Scope) -> list[Term]: ...
+    def readers(self, store: Term) -> list[Term]: ...
+    def boxes(self, term: Term) -> list[Term]: ...
+
+
+class Use(NamedTuple):
+    """`user` does something with the value other than pass it on. For a method's receiver, `user` is the call."""
+
+    user: Term
+    operand: Term
+    nesting: Nesting
+    stack: tuple[Term, ...]
+    """The calls through which the value came into the user's function, outermost first."""
+
+    @property
+    def is_receiver(self) -> bool:
+        return self.user.method is not None and self.user.receiver is self.operand
+
+    @property
+    def site(self) -> Term:
+        """The use as seen from where the value started."""
+        return self.stack[0] if self.stack else self.user
+
+
+@dataclass
+class Reach:
+    uses: list[Use] = field(default_factory=list)
+    terms: set[Term] = field(default_factory=set)
+    """The terms that hold the value, or a container of it."""
+    holders: set[Term] = field(default_factory=set)
+    """Those that hold the value itself."""
+    exits: list[tuple[Scope, Nesting]] = field(default_factory=list)
+    """The functions that return or yield it to their callers."""
+    escapes: bool = False
+    """Whether it goes somewhere that the walk cannot see."""
+
+
+Onward = Callable[[Use], Iterable[Term]]
+"""Given a use, the terms at which the walk goes on."""
+_State = tuple[Term, Nesting, tuple[Term, ...]]
+
+
+def key_of(access: Term) -> Key:
+    """Which item an INDEX, ITEM or SET_ITEM selects, if that is certain."""
+    key = access.label if access.op is Op.ITEM else access.args[1].label if access.args[1].op is Op.CONST else None
+    return key if isinstance(key, str) or (isinstance(key, int) and key >= 0) else None
+
+
+def keys_match(one: Key, other: Key) -> bool:
+    return one is None or other is None or one == other
+
+
+def is_slicing(access: Term) -> bool:
+    return access.op is Op.INDEX and access.args[1].op is Op.SLICE
+
+
+def call_of(callee: Term) -> Term | None:
+    return next((user for user in callee.users if user.op is Op.CALL and user.args[0] is callee), None)
+
+
+def follow(
+    links: Links, starts: Iterable[Term], onward: Onward | None = None, *, nesting: Nesting = (), leave: bool = True
+) -> Reach:
+    """Walk from `starts`. With `leave=False`, stop where the value is returned to a caller."""
+    walk = _Walk(links, onward, leave)
+    queue: deque[_State] = deque((start, nesting, ()) for start in starts)
+    seen = set(queue)
+    while queue:
+        if len(seen) > _MAX_STEPS:
+            walk.reach.escapes = True
+            break
+        for term, inside, stack in walk.step(*queue.popleft()):
+            state = term, inside[:_MAX_NESTING], stack if len(stack) <= _MAX_CALL_DEPTH else ()
+            if state not in seen:
+                seen.add(state)
+                queue.append(state)
+    return walk.reach
+
+
+class _Walk:
+    def __init__(self, links: Links, onward: Onward | None, leave: bool) -> None:
+        self.links, self.onward, self.leave = links, onward, leave
+        self.reach = Reach()
+
+    def step(self, term: Term, nesting: Nesting, stack: tuple[Term, ...]) -> Iterator[_State]:
+        self.reach.terms.add(term)
+        if not nesting:
+            self.reach.holders.add(term)
+        if term.op in (Op.BIND, Op.PARAM, Op.SET_ATTR):
+            readers = self.links.readers(term)
+            yield from ((reader, nesting, stack if reader.scope is term.scope else ()) for reader in readers)
+            self.reach.escapes |= term.op is Op.SET_ATTR and not readers and not term.users
+        for user in term.users:
+            if user.op in _COPIES or (user.op is Op.NARROW and user.args[0] is term) or self._is_stored(user, term):
+                yield user, nesting, stack
+            elif user.op is Op.BOX:
+                keys = (key for key, item in zip(user.label, user.args, strict=True) if item is term)
+                yield from ((user, (*nesting, key), stack) for key in keys)
+            elif user.op in (Op.RETURN, Op.YIELD):
+                yield from self._returned(user, nesting, stack)
+            else:
+                call = call_of(user) if user.op is Op.ATTR else None
+                use = Use(call or user, term, nesting, stack)
+                moved = list(self._moved(use))
+                yield from moved
+                if not moved and not (nesting and user.op in (Op.INDEX, Op.ITEM) and user.args[0] is term):
+                    self.reach.uses.append(use)
+                    yield from ((next_, (), stack) for next_ in (self.onward(use) if self.onward else ()))
+
+    @staticmethod
+    def _is_stored(user: Term, term: Term) -> bool:
+        """Whether `user` stores the value in an attribute, or reads it back from there."""
+        return user.op in (Op.SET_ATTR, Op.ATTR) and len(user.args) == 2 and user.args[1] is term
+
+    def _returned(self, result: Term, nesting: Nesting, stack: tuple[Term, ...]) -> Iterator[_State]:
+        nesting = (*nesting, None) if result.op is Op.YIELD else nesting
+        if stack and result.scope in self.links.targets(stack[-1]):
+            yield stack[-1], nesting, stack[:-1]
+            return
+        self.reach.exits.append((result.scope, nesting))
+        if self.leave:
+            callers = self.links.callers(result.scope)
+            self.reach.escapes |= not callers
+            yield from ((call, nesting, ()) for call in callers)
+
+    def _moved(self, use: Use) -> Iterator[_State]:
+        """Where the value is after a use that passes it into or out of a container, or into a function."""
+        user, operand, nesting, stack = use
+        is_first = user.args[0] is operand
+        if nesting and is_first and user.op in (Op.INDEX, Op.ITEM):
+            if is_slicing(user):
+                yield user, (*nesting[:-1], None), stack
+            elif keys_match(key_of(user), nesting[-1]):
+                yield user, nesting[:-1], stack
+        elif nesting and user.op in (Op.BINARY, Op.UPDATE) and user.label in (ast.Add, ast.Mult):
+            yield user, (*nesting[:-1], None), stack
+        elif user.op is Op.SET_ITEM and user.args[2] is operand:
+            yield from self._added(user.args[0], (*nesting, key_of(user)), stack)
+        elif user.op is Op.CALL and use.is_receiver:
+            if nesting and user.method in GETTERS:
+                yield user, nesting[:-1], stack
+        elif user.op is Op.CALL and not is_first:
+            for parameter, around in self.links.parameters_of(user, operand):
+                yield parameter, (*nesting, *around), (*stack, user)
+            if user.method in ADDERS:
+                yield from self._added(user.receiver, (*nesting, None), stack)
+            elif user.method in EXTENDERS:
+                yield from self._added(user.receiver, (*nesting[:-1], None), stack)
+
+    def _added(self, container: Term, nesting: Nesting, stack: tuple[Term, ...]) -> Iterator[_State]:
+        for box in self.links.boxes(container):
+            frames = [box.scope is call.scope for call in stack]
+            yield box, nesting, stack if box.scope is container.scope else stack[: frames.index(True) if any(frames) else 0]

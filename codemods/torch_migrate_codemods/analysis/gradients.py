@@ -1,0 +1,168 @@
+"""Where a value's graph goes, and which backward calls it reaches."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from torch_migrate_codemods.analysis import torch_api
+from torch_migrate_codemods.analysis.evaluate import Evaluator
+from torch_migrate_codemods.analysis.flow import Reach, Use, follow
+from torch_migrate_codemods.analysis.terms import Op, Scope, Term
+from torch_migrate_codemods.analysis.torch_api import Effect
+from torch_migrate_codemods.analysis.value import Is
+
+_DIFFERENTIABLE_BUILTINS = ("builtins.sum", "builtins.max", "builtins.min", "builtins.abs", "builtins.pow")
+_CUTTING_LIBRARIES = ("builtins.", "numpy.", "math.", "json.", "logging.", "matplotlib.", "torch.save", "sys.")
+_PRINTING_METHODS = torch_api.words("add_scalar debug format info warning write")
+
+
+@dataclass
+class Fate:
+    """What becomes of a value's graph."""
+
+    reach: Reach
+    backwards: list[Use]
+    is_traced: bool
+    """False if the graph goes somewhere that could call backward unseen."""
+
+    @property
+    def is_unused(self) -> bool:
+        """Whether it provably reaches no backward."""
+        return self.is_traced and not self.backwards
+
+
+class Gradients:
+    def __init__(self, values: Evaluator) -> None:
+        self.values, self.aliases, self.calls = values, values.aliases, values.calls
+        self._fates: dict[Term, Fate] = {}
+        self._backwards: dict[Scope, list[Term]] = {}
+
+    def passes(self, use: Use) -> bool:
+        """Whether the graph of the used value becomes part of the user's result."""
+        user, operand = use.user, use.operand
+        if user.op in (Op.BINARY, Op.UNARY, Op.UPDATE):
+            return self.values.value(user).may(Is.TENSOR | Is.UNKNOWN)
+        if user.op in (Op.INDEX, Op.ITEM):
+            return user.args[0] is operand
+        if user.op is Op.ATTR:
+            return user.label not in ("data", "grad", "grad_fn", "volatile") and user.label not in torch_api.METADATA
+        if user.op is not Op.CALL:
+            return user.op in (Op.VOLATILE, Op.OPAQUE)
+        if operation := self.calls.operation(user):
+            is_differentiable = operation.effect in torch_api.DIFFERENTIABLE or operation.is_in_place
+            is_kept = is_differentiable or operation.name == "requires_grad_"
+            return is_kept and operation.name not in torch_api.INTEGER_CASTS and operand in operation.inputs
+        libraries = self.calls.libraries(user)
+        if any(name.startswith(_CUTTING_LIBRARIES) or name in (torch_api.VARIABLE, torch_api.PARAMETER) for name in libraries):
+            return any(name in _DIFFERENTIABLE_BUILTINS for name in libraries)
+        return not self.calls.is_backward(user) and user.method not in _PRINTING_METHODS
+
+    def onward(self, use: Use) -> list[Term]:
+        """The terms that hold the graph after a use."""
+        user = use.user
+        is_alias = self.aliases.base(user) is use.operand
+        if self.values.is_grad_off(user) and not is_alias:
+            return []
+        return [*([user] if self.passes(use) else []), *self.written_by(use)]
+
+    def written_by(self, use: Use) -> list[Term]:
+        """The variables and attributes into whose tensor the use copies the value."""
+        user = use.user
+        operation = self.calls.operation(user)
+        if user.op is Op.SET_ITEM and user.args[2] is use.operand:
+            target = user.args[0]
+        elif operation and operation.is_method and operation.name in torch_api.WRITES and not use.is_receiver:
+            target = user.receiver
+        else:
+            return []
+        while base := self.aliases.base(target):
+            target = base
+        return list(self.aliases.definitions(target))
+
+    def fate(self, term: Term) -> Fate:
+        if term not in self._fates:
+            self._fates[term] = self.fate_of(follow(self.calls, [term], self.onward))
+        return self._fates[term]
+
+    def fate_of(self, reach: Reach) -> Fate:
+        backwards = [use for use in reach.uses if self.is_differentiated(use)]
+        return Fate(reach, backwards, not reach.escapes and not any(map(self.is_handed_out, reach.uses)))
+
+    def is_differentiated(self, use: Use) -> bool:
+        call = use.user
+        return self.calls.is_backward(call) and use.operand is (call.receiver if use.is_receiver or self.calls.operation(call) else call.args[1])
+
+    def is_handed_out(self, use: Use) -> bool:
+        """Whether the use gives the value to code that the analysis does not know."""
+        user = use.user
+        if user.op is Op.SET_ITEM and user.args[2] is use.operand:
+            return not self.values.value(user.args[0]).is_tensor
+        if user.op is not Op.CALL or use.is_receiver or self.calls.operation(user) or not self.passes(use):
+            return False
+        is_known = any(name.startswith(("builtins.", "torch.")) for name in self.calls.libraries(user))
+        return not is_known and not self.values.value(user.args[0]).only(Is.MODULE)
+
+    def backwards_in(self, function: Scope) -> list[Term]:
+        if function not in self._backwards:
+            named = (call for call in function.calls if call.args[0].label in ("backward", "grad"))
+            self._backwards[function] = [call for call in named if self.calls.is_backward(call)]
+        return self._backwards[function]
+
+    def backwards_during(self, call: Term) -> list[Term]:
+        """The backward calls that can run while this call does; itself, if it is one."""
+        if call in self.backwards_in(call.scope):
+            return [call]
+        return [backward for function in self.calls.reachable(call) for backward in self.backwards_in(function)]
+
+    def history(self, results: Iterable[Term]) -> set[Term]:
+        """The terms of the same function that the graphs of `results` can be built from."""
+        found = set(results)
+        pending = list(found)
+        while pending:
+            term = pending.pop()
+            for source in self._sources(term):
+                if source not in found and source.scope is term.scope:
+                    found.add(source)
+                    pending.append(source)
+        return found
+
+    def _sources(self, term: Term) -> Iterator[Term]:
+        operation = self.calls.operation(term)
+        if (term.op is Op.ATTR and term.label == "data") or (operation and operation.effect is Effect.DETACH):
+            yield self.aliases.root(term)  # The storage is shared, and may be what gets saved.
+        elif not operation or operation.effect not in (Effect.NUMBER, Effect.EXPORT, Effect.INSPECT):
+            yield from term.args
+        if term.op in (Op.ATTR, Op.ITEM, Op.INDEX, Op.UNSET):
+            yield from self.calls.objects.feeds(term)
+        if term.op is Op.NAME:
+            yield from self.calls.objects.contents(term, None)
+        if term.op is Op.BIND:
+            yield from (value for write in self.aliases.writes(term) for value in write.values)
+
+    def is_wanted(self, term: Term) -> bool:
+        """Whether it could make any difference if `term` had a graph. Looks no further than its function."""
+        if term.scope.is_class:
+            return True
+        reach = follow(self.calls, [term], self.onward, leave=False)
+        is_kept = any(held.op is Op.SET_ATTR or held.scope is not term.scope for held in reach.terms)
+        return bool(reach.exits) or reach.escapes or is_kept or not all(map(self._ignores_graph, reach.uses))
+
+    def _ignores_graph(self, use: Use) -> bool:
+        user = use.user
+        if self.aliases.write_of(use):
+            return False
+        if user.op is Op.ATTR:
+            return user.label in torch_api.METADATA - {"requires_grad"} or user.label == "data"
+        if operation := self.calls.operation(user):
+            if operation.is_in_place and use.operand in operation.inputs:
+                return self.values.is_grad_off(user)
+            if operation.effect is Effect.CREATE:
+                return use.is_receiver or operation.name.endswith("_like")
+            return operation.name not in ("numpy", "backward")
+        if user.op is Op.CALL:
+            return self.calls.libraries(user) == ["builtins.len"]
+        if user.op is Op.SET_ITEM:
+            return user.args[1] is use.operand or (self.values.is_grad_off(user) and self.values.value(user.args[0]).is_tensor)
+        if user.op in (Op.BINARY, Op.UNARY):
+            others = (self.values.value(arg) for arg in user.args if arg is not use.operand)
+            return not any(other.may(Is.ARRAY | Is.TEXT) for other in others)
+        return user.op in (Op.COMPARE, Op.INDEX, Op.ITEM) or (user.op is Op.UPDATE and self.values.is_grad_off(user))

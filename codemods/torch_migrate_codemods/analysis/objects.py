@@ -1,0 +1,382 @@
+"""Which function, class, instance or container an expression can hold, and so which code a call runs."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from torch_migrate_codemods.analysis import torch_api
+from torch_migrate_codemods.analysis.flow import (
+    ADDERS,
+    EXTENDERS,
+    GETTERS,
+    Key,
+    Nesting,
+    Use,
+    follow,
+    is_slicing,
+    key_of,
+    keys_match,
+)
+from torch_migrate_codemods.analysis.names import Meaning, Names
+from torch_migrate_codemods.analysis.solver import Query, Solver
+from torch_migrate_codemods.analysis.terms import Op, Parameter, Scope, Term, place
+
+
+class Instance(NamedTuple):
+    cls: Scope
+    exact: bool
+    """False where it may be of a subclass, as `self` may."""
+
+
+class Method(NamedTuple):
+    """A function that is bound to its `self`."""
+
+    function: Scope
+
+
+class Super(NamedTuple):
+    cls: Scope
+
+
+class Made(NamedTuple):
+    """An instance of a library's class."""
+
+    call: Term
+    maker: str
+
+
+class Box(NamedTuple):
+    """A container or a generator, known by the term that makes it."""
+
+    term: Term
+
+
+Object = Meaning | Instance | Method | Super | Made | Box
+Callee = tuple[Scope, bool]
+"""A function, and whether the call supplies its first parameter."""
+
+_WRAPPERS = {"copy.copy", "copy.deepcopy", "torch.nn.DataParallel", "torch.nn.DistributedDataParallel"}
+_CALLED_THROUGH_INSTANCE = ("forward", "__call__")
+
+
+def match_arguments(call: Term, callee: Callee) -> Iterator[tuple[Term, Parameter]]:
+    """Each argument with each parameter that it can land in."""
+    function, is_bound = callee
+    free = list(function.parameters.values())[1 if is_bound and function.this else 0 :]
+    for argument, key in zip(call.args[1:], call.label, strict=True):
+        if key in ("*", "**"):
+            kinds = ("positional", "*") if key == "*" else ("positional", "keyword", "**")
+            yield from ((argument, p) for p in free if p.kind in kinds and p.term.label not in call.label)
+            continue
+        rest = "**" if key else "*"
+        named = (p for p in free if (p.term.label == key if key else p.kind == "positional"))
+        if parameter := next(named, None) or next((p for p in free if p.kind == rest), None):
+            yield argument, parameter
+            if parameter.kind != rest:
+                free.remove(parameter)
+
+
+class CallGraph:
+    """What follows from knowing each call's `callees`."""
+
+    def callees(self, call: Term) -> list[Callee]:
+        raise NotImplementedError
+
+    def targets(self, call: Term) -> list[Scope]:
+        return [function for function, _ in self.callees(call)]
+
+    def parameters_of(self, call: Term, argument: Term) -> list[tuple[Term, Nesting]]:
+        return [
+            (parameter.term, (None,) if parameter.kind in ("*", "**") else ())
+            for callee in self.callees(call)
+            for given, parameter in match_arguments(call, callee)
+            if given is argument
+        ]
+
+    def arguments_for(self, parameter: Term, call: Term) -> list[Term]:
+        """What a call passes for a parameter; its default, if that can be used."""
+        given = [
+            argument
+            for callee in self.callees(call)
+            if callee[0] is parameter.scope
+            for argument, landing in match_arguments(call, callee)
+            if landing.term is parameter
+        ]
+        default = parameter.scope.parameters[parameter.label].default
+        may_be_absent = not given or "*" in call.label or "**" in call.label
+        return [*given, default] if default and may_be_absent else given
+
+
+class Objects(CallGraph):
+    """Knows only what it can trace: an empty answer means unknown."""
+
+    def __init__(self, names: Names) -> None:
+        self.names, self.files = names, names.files
+        solver = Solver()
+        self.of: Query[Term, frozenset[Object]] = Query(solver, self._objects, frozenset())
+        self._references: Query[Scope, frozenset[tuple[Term, bool]]] = Query(solver, self._find_references, frozenset())
+        self._additions: Query[Term, frozenset[tuple[Key, Term]]] = Query(solver, self._find_additions, frozenset())
+        self._methods: dict[str, list[Scope]] = {}
+        self._stores: dict[str, list[Term]] = {}
+
+    def _objects(self, term: Term) -> frozenset[Object]:
+        found: set[Object] = set(self._own(term))
+        for source in self.feeds(term):
+            found |= self.of(source)
+        return frozenset(found)
+
+    def _own(self, term: Term) -> Iterable[Object]:
+        """The objects that come into being at this term."""
+        op = term.op
+        if op is Op.BOX:
+            return [Box(term)]
+        if op in (Op.BINARY, Op.UPDATE) or is_slicing(term):
+            return [Box(term)] if self._joined(term) else []
+        if op is Op.CALL:
+            return self._made_by(term)
+        if op is Op.PARAM:
+            return self._declared(term)
+        if op is Op.NARROW:
+            return [Instance(cls, False) for cls in self._classes(term.args[1])]
+        if op is Op.ATTR:
+            functions = self._functions(term)
+            libraries = (f"{owner}.{term.label}" for owner in self.of(term.args[0]) if owner in ("torch", "torch.cuda"))
+            return [*self.names.meanings(term), *libraries, *(f for f in functions if not self._is_property(f))]
+        return self.names.meanings(term) if op in (Op.IMPORT, Op.DEFINE, Op.NAME) else []
+
+    def _classes(self, term: Term) -> list[Scope]:
+        return [cls for cls in self.names.meanings(term) if isinstance(cls, Scope) and cls.is_class]
+
+    def _declared(self, term: Term) -> list[Object]:
+        function = term.scope
+        parameter = function.parameters[term.label]
+        if term is function.this and function.owner:
+            return [function.owner if function.is_decorated("classmethod") else Instance(function.owner, False)]
+        if parameter.kind in ("*", "**"):
+            return [Box(term)]
+        return [Instance(cls, False) for cls in self._classes(parameter.annotation)] if parameter.annotation else []
+
+    def _made_by(self, call: Term) -> Iterator[Object]:
+        for callee in self.of(call.args[0]):
+            if isinstance(callee, Scope) and callee.is_class:
+                yield Instance(callee, True)
+            elif callee == "builtins.super" and call.scope.owner:
+                yield Super(call.scope.owner)
+            elif isinstance(callee, str) and (torch_api.is_layer(callee) or callee.rpartition(".")[2][:1].isupper()):
+                yield Made(call, callee)
+        yield from (Box(f.definition) for f in self.targets(call) if f.is_generator and f.definition)
+        if call.method in torch_api.MODULE_METHODS:
+            yield from (owner for owner in self.of(call.receiver) if self.is_module(owner))
+        elif len(call.args) > 1 and self.names.qualified(call.args[0]) in _WRAPPERS:
+            yield from self.of(call.args[1])
+
+    def is_module(self, thing: Object) -> bool:
+        """Whether it is an instance of `nn.Module`."""
+        if isinstance(thing, Instance):
+            return self.names.inherits(thing.cls, "torch.nn.")
+        return isinstance(thing, Made) and torch_api.is_layer(thing.maker)
+
+    def feeds(self, term: Term) -> list[Term]:
+        """The terms whose very object this one can hold, one step back."""
+        op = term.op
+        if op in (Op.SET_ATTR, Op.RETURN, Op.YIELD):
+            return [term.args[-1]]
+        if op is Op.ATTR:
+            return self._attribute_sources(term)
+        if op is Op.UNSET and term.label[0] == "." and term.scope.this:
+            return self._stored(term.scope.this, term.label[1:])
+        if op in (Op.INDEX, Op.ITEM):
+            return [] if is_slicing(term) else self.contents(term.args[0], key_of(term)) + self._served(term)
+        if op is Op.CALL:
+            taken = self.contents(term.receiver, None) if term.method in GETTERS else []
+            return taken + [result for f in self.targets(term) if not f.is_generator for result in f.results]
+        if op is Op.PARAM:
+            is_plain = term is not term.scope.this and term.scope.parameters[term.label].kind not in ("*", "**")
+            return self._arguments(term) if is_plain else []
+        return self.names.links(term)
+
+    def _arguments(self, parameter: Term) -> list[Term]:
+        return [given for call in self.callers(parameter.scope) for given in self.arguments_for(parameter, call)]
+
+    # Attributes and methods
+
+    def methods_named(self, name: str) -> list[Scope]:
+        if name not in self._methods:
+            summaries = map(self.files.summary, self.files.mentioning(name))
+            self._methods[name] = [s for summary in summaries for s in summary.scopes if s.name == name and s.owner]
+        return self._methods[name]
+
+    def stores_named(self, name: str) -> list[Term]:
+        if name not in self._stores:
+            self._stores[name] = [term for term in self.files.named(name) if term.op is Op.SET_ATTR]
+        return self._stores[name]
+
+    def lookup(self, owner: Object, name: str) -> list[Scope]:
+        """The methods that `owner.name` can be."""
+        cls = owner.cls if isinstance(owner, Instance | Super) else owner
+        if not isinstance(cls, Scope) or not cls.is_class:
+            return []
+        line = self.names.lineage(cls)[1 if isinstance(owner, Super) else 0 :]
+        nearest = next((c.bindings[name] for c in line if isinstance(c, Scope) and name in c.bindings), [])
+        found = [f for bind in nearest for f in self.names.meanings(bind) if isinstance(f, Scope)]
+        if isinstance(owner, Instance) and not owner.exact:
+            found += [f for f in self.methods_named(name) if f.owner and cls in self.names.lineage(f.owner)[1:]]
+        return found
+
+    def _functions(self, attribute: Term) -> list[Scope | Method]:
+        return [
+            f if f.is_class or (isinstance(owner, Scope) and not f.is_decorated("classmethod")) else Method(f)
+            for owner in self.of(attribute.args[0])
+            for f in self.lookup(owner, attribute.label)
+        ]
+
+    @staticmethod
+    def _is_property(member: Scope | Method) -> bool:
+        return isinstance(member, Method) and any("property" in str(d.label) for d in member.function.decorators)
+
+    def _attribute_sources(self, term: Term) -> list[Term]:
+        if len(term.args) == 2 and not self._may_be_replaced(term):
+            return [term.args[1]]
+        properties = (f.function for f in self._functions(term) if isinstance(f, Method) and self._is_property(f))
+        results = [result for function in properties for result in function.results]
+        return self.names.links(term) + self._stored(term.args[0], term.label) + results
+
+    def _may_be_replaced(self, read: Term) -> bool:
+        """Whether another method runs between this function's store to `self.x` and this read."""
+        store, scope = read.args[1], read.scope
+        if all(other.scope is scope or other.scope.name == "__init__" for other in self.stores_named(read.label)):
+            return False
+        between = (call for call in scope.calls if store.order < call.order < read.order and call.method)
+        this = Instance(scope.owner, False) if scope.owner else ""
+        return any(call.receiver.args == (scope.this,) and self.lookup(this, call.method or "") for call in between)
+
+    def _stored(self, owner: Term, name: str) -> list[Term]:
+        holders = self.of(owner)
+        classes = [holder.cls for holder in holders if isinstance(holder, Instance)]
+        if not classes and not any(isinstance(holder, Made) for holder in holders):
+            return []
+        found = [
+            store
+            for store in self.stores_named(name)
+            if any(
+                any(self.names.related(other.cls, cls) for cls in classes)
+                if isinstance(other, Instance)
+                else other in holders
+                for other in self.of(store.args[0])
+            )
+        ]
+        for ancestor in (c for cls in classes for c in self.names.lineage(cls) if isinstance(c, Scope)):
+            found += (bind for bind in ancestor.bindings.get(name, ()) if bind.args[0].op is not Op.DEFINE)
+        return found
+
+    def readers(self, store: Term) -> list[Term]:
+        """The terms that read a variable or attribute without being linked to this store of it."""
+        if store.op is not Op.SET_ATTR:
+            return self.names.readers(store)
+        loads = (term for term in self.files.named(store.label) if term.op is Op.ATTR)
+        unset = (term for term in store.scope.summary.named.get("." + store.label, ()))
+        return [term for term in (*loads, *unset) if store not in term.args and store in self.feeds(term)]
+
+    # Containers
+
+    def boxes(self, term: Term) -> list[Term]:
+        return sorted((box.term for box in self.of(term) if isinstance(box, Box)), key=place)
+
+    def _joined(self, term: Term) -> list[Term]:
+        """The containers whose items a slice, a sum or a product takes over."""
+        if term.op is Op.INDEX:
+            return self.boxes(term.args[0])
+        return [box for arg in term.args for box in self.boxes(arg)] if term.label in (ast.Add, ast.Mult) else []
+
+    def contents(self, container: Term, key: Key) -> list[Term]:
+        found, seen = [], set()
+        pending = [(box, key) for box in self.boxes(container)]
+        while pending:
+            box, key = state = pending.pop()
+            if state in seen:
+                continue
+            seen.add(state)
+            if box.op is Op.BOX:
+                found += (item for at, item in zip(box.label, box.args, strict=True) if keys_match(at, key))
+            elif box.op is Op.DEFINE:
+                found += box.label.results
+            elif box.op is Op.PARAM:
+                found += self._arguments(box)
+            else:
+                pending += ((part, None) for part in self._joined(box))
+            for at, added in self._additions(box):
+                if at == "*":
+                    pending += ((part, None) for part in self.boxes(added))
+                elif keys_match(at, key):
+                    found.append(added)
+        return found
+
+    def _find_additions(self, box: Term) -> frozenset[tuple[Key, Term]]:
+        """What is put into a container after it is made. The key `*` marks another container's items."""
+        found: set[tuple[Key, Term]] = set()
+        for use in follow(self, [box]).uses if box.op is not Op.DEFINE else ():
+            user = use.user
+            if use.nesting:
+                continue
+            if user.op is Op.SET_ITEM and user.args[0] is use.operand:
+                found.add((key_of(user), user.args[2]))
+            elif use.is_receiver and len(user.args) > 1 and user.method in ADDERS | EXTENDERS:
+                found.add((None if user.method in ADDERS else "*", user.args[-1]))
+        return frozenset(found)
+
+    def _served(self, access: Term) -> list[Term]:
+        """What a project's own collection gives when it is indexed or iterated."""
+        names = ("__getitem__",) if access.op is Op.INDEX else ("__next__", "next", "__iter__")
+        owners = (owner for owner in self.of(access.args[0]) if isinstance(owner, Instance))
+        functions = (f for owner in owners for name in names for f in self.lookup(owner, name))
+        return [result for f in functions if f.is_generator or f.name != "__iter__" for result in f.results]
+
+    # Calls
+
+    def callees(self, call: Term) -> list[Callee]:
+        found: set[Callee] = set()
+        for callee in self.of(call.args[0]):
+            if isinstance(callee, Method):
+                found.add((callee.function, True))
+            elif isinstance(callee, Instance):
+                found.update((f, True) for name in _CALLED_THROUGH_INSTANCE for f in self.lookup(callee, name))
+            elif isinstance(callee, Scope):
+                found.update([(f, True) for f in self.lookup(callee, "__init__")] if callee.is_class else [(callee, False)])
+        return sorted(found, key=lambda callee: (callee[0].summary.path, callee[0].definition.order))  # type: ignore[union-attr]
+
+    def callers(self, function: Scope) -> list[Term]:
+        return sorted((term for term, is_call in self._references(function) if is_call), key=place)
+
+    def handovers(self, function: Scope) -> list[Term]:
+        """The calls to outside code that are given the function itself, as `optimizer.step(closure)` is."""
+        return sorted((term for term, is_call in self._references(function) if not is_call), key=place)
+
+    def _find_references(self, function: Scope) -> frozenset[tuple[Term, bool]]:
+        if function.owner:
+            reads = (term for term in self.files.named(function.name) if term.op is Op.ATTR)
+            starts = [term for term in reads if not self.of(term).isdisjoint((function, Method(function)))]
+        else:
+            starts = [function.definition] if function.definition else []
+        uses = [use for use in follow(self, starts).uses if use.user.op is Op.CALL and not use.is_receiver]
+        handed = [use.user for use in uses if use.operand is not use.user.args[0]]
+        if function.owner and function.name in ("__init__", *_CALLED_THROUGH_INSTANCE):
+            uses += self._uses_of_class(function.owner, instances=function.name != "__init__")
+        calls = (use.user for use in uses if use.user.op is Op.CALL and function in self.targets(use.user))
+        return frozenset([*((call, True) for call in calls), *((call, False) for call in handed)])
+
+    def _uses_of_class(self, cls: Scope, *, instances: bool) -> list[Use]:
+        family = [cls]
+        for member in family:
+            summaries = map(self.files.summary, self.files.mentioning(member.name))
+            heirs = (s for summary in summaries for s in summary.scopes if s.is_class and s not in family)
+            family += [heir for heir in heirs if cls in self.names.lineage(heir)]
+        starts = [member.definition for member in family if member.definition]
+        if not instances:
+            return follow(self, starts).uses
+        starts += (s.this for member in family for s in member.summary.scopes if s.owner is member and s.this)
+
+        def still_held(use: Use) -> list[Term]:
+            made = self.of(use.user) if use.user.op is Op.CALL else ()
+            return [use.user] if any(isinstance(thing, Instance) and thing.cls in family for thing in made) else []
+
+        return follow(self, starts, still_held).uses

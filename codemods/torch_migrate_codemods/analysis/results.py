@@ -1,0 +1,312 @@
+"""What a call returns."""
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from functools import cached_property
+
+from torch_migrate_codemods.analysis import shapes, torch_api
+from torch_migrate_codemods.analysis.calls import Calls, Operation
+from torch_migrate_codemods.analysis.flow import GETTERS
+from torch_migrate_codemods.analysis.objects import Instance, Made, Object
+from torch_migrate_codemods.analysis.terms import Op, Scope, Statement, Term
+from torch_migrate_codemods.analysis.torch_api import Effect
+from torch_migrate_codemods.analysis.value import (
+    ACTIVATION,
+    ANY_SHAPE,
+    ARRAY,
+    DTYPES,
+    FLOAT,
+    GRAPHS,
+    INTEGER,
+    KINDS,
+    MODULE,
+    NOTHING,
+    NUMBER,
+    OBJECT,
+    PARAMETER,
+    TEXT,
+    TRUTH,
+    UNKNOWN,
+    Is,
+    Value,
+    join,
+    sequence,
+)
+
+_BATCH = Value(Is.UNKNOWN | Is.FROM_TENSOR | DTYPES, ANY_SHAPE)
+_BY_METHOD = {
+    "parameters": sequence(PARAMETER),
+    "named_parameters": sequence(sequence(TEXT, PARAMETER)),
+    "modules": sequence(MODULE),
+    "children": sequence(MODULE),
+    "named_modules": sequence(sequence(TEXT, MODULE)),
+    "named_children": sequence(sequence(TEXT, MODULE)),
+    "state_dict": sequence(Value(Is.TENSOR | DTYPES, ANY_SHAPE)),
+    "parse_args": Value(Is.SETTINGS),
+    "format": TEXT,
+    "join": TEXT,
+}
+_BY_NAME = {
+    "builtins.len": INTEGER,
+    "builtins.int": INTEGER,
+    "builtins.float": FLOAT,
+    "builtins.round": NUMBER,
+    "builtins.bool": TRUTH,
+    "builtins.isinstance": TRUTH,
+    "builtins.str": TEXT,
+    "builtins.repr": TEXT,
+    "builtins.range": sequence(INTEGER),
+    "builtins.xrange": sequence(INTEGER),
+    "torch.utils.data.DataLoader": sequence(_BATCH),
+    "torch.nn.utils.clip_grad_norm_": Value(Is.TENSOR | Is.FLOAT, ()),
+    "torch.nn.utils.clip_grad_norm": Value(Is.TENSOR | Is.FLOAT, ()),
+}
+_NUMERIC_LIBRARIES = ("math.", "time.time", "random.random", "random.uniform", "random.rand", "random.gauss")
+_PLAIN_LIBRARIES = ("scipy.", "pandas.", "sklearn.", "xml.", "requests.", "torchvision.datasets.", "torchtext.", "PIL.")
+_GRAD_SWITCHES = {"torch.no_grad": False, "torch.inference_mode": False, "torch.enable_grad": True}
+
+
+class Results(ABC):
+    def __init__(self, calls: Calls) -> None:
+        self.calls, self.objects, self.names = calls, calls.objects, calls.names
+        self._modes: dict[Statement, bool | Term] = {}
+
+    @abstractmethod
+    def value(self, term: Term) -> Value: ...
+
+    @abstractmethod
+    def items(self, term: Term) -> Value:
+        """Any item of the iterable that `term` holds."""
+
+    # Grad mode
+
+    def grad_mode(self, statement: Statement) -> bool | Term:
+        """Whether the blocks and decorators around a statement leave grad on, or the flag that decides it."""
+        if statement not in self._modes:
+            parent, scope = statement.parent, statement.scope
+            managers = scope.decorators if parent is None else () if parent.is_loop else parent.heads
+            modes = [mode for mode in map(self._switch, managers) if mode is not None]
+            self._modes[statement] = modes[-1] if modes else self.grad_mode(parent) if parent else True
+        return self._modes[statement]
+
+    def _switch(self, manager: Term) -> bool | Term | None:
+        name = self.names.qualified(manager.args[0] if manager.op is Op.CALL else manager) or ""
+        if name.endswith(".set_grad_enabled") and len(manager.args) == 2:
+            flag = manager.args[1]
+            return bool(flag.label) if flag.op is Op.CONST else flag
+        return _GRAD_SWITCHES.get(name.replace(".autograd", "")) if len(manager.args) < 2 else None
+
+    def is_grad_off(self, term: Term) -> bool:
+        return self.grad_mode(term.statement) is False
+
+    def may_build_graph(self, term: Term, depth: int = 3) -> bool:
+        """False where grad is off, here or in every known caller, or is switched off for the whole file."""
+        if self.is_grad_off(term):
+            return False
+        switches = (call for call in term.scope.summary.module.calls if call.statement.kind is ast.Expr)
+        if any(call.method == "set_grad_enabled" and self._switch(call) is False for call in switches):
+            return False
+        callers = self.calls.callers(term.scope) if depth else []
+        return not callers or any(self.may_build_graph(call, depth - 1) for call in callers)
+
+    @cached_property
+    def differentiates_gradients(self) -> bool:
+        """Whether the project calls `backward(create_graph=...)`, after which `.grad` has a graph of its own."""
+        summaries = map(self.calls.files.summary, self.calls.files.mentioning("create_graph"))
+        return any(t.method == "backward" and "create_graph" in t.label for s in summaries for t in s.terms)
+
+    @staticmethod
+    def graph_from(operands: Iterable[Value]) -> Is:
+        """The graph of something computed from these operands."""
+        merged = join(operands)
+        return merged.flags & Is.UNTRACED | (Is.NODE if merged.has_graph else Is(0))
+
+    # Calls
+
+    def of_call(self, call: Term) -> Value:
+        if operation := self.calls.operation(call):
+            return self._of_operation(operation)
+        callees = self.objects.of(call.args[0])
+        found = join(self._called(call, callee) for callee in callees)
+        functions = [function for function in self.calls.targets(call) if function.name != "__init__" or not callees]
+        found |= join(self._returned(call, function) for function in functions)
+        if call.method and not callees and not functions:
+            found |= self._of_method(call, call.method)
+        elif not callees and not functions:
+            found |= self._of_unknown(call)
+        return self._in_mode(call, found)
+
+    def _in_mode(self, call: Term, result: Value) -> Value:
+        """Under `no_grad` a call builds no graph, though it may hand back an argument that has one."""
+        if not self.is_grad_off(call):
+            return result
+        is_forward = self.value(call.args[0]).may(Is.MODULE | Is.UNKNOWN) or call.method == "forward"
+        kept = Is(0) if is_forward else join(map(self.value, call.args[1:])).flags & GRAPHS
+        lost = (Is.NODE | Is.UNTRACED) & ~kept
+        parts = tuple(part.with_flags(Is(0), without=lost) for part in result.parts)
+        return result.with_flags(Is(0), without=lost)._replace(parts=parts)
+
+    def _returned(self, call: Term, function: Scope) -> Value:
+        if function.is_generator:
+            return Value(Is.BOX)
+        if function.name == "forward" and function.owner and self.names.inherits(function.owner, "torch.autograd."):
+            return self._of_unknown(call).with_flags(Is.TENSOR, without=Is.UNKNOWN)
+        return join(map(self.value, function.results))
+
+    def _called(self, call: Term, callee: Object) -> Value:
+        if isinstance(callee, str):
+            return self._of_library(call, callee)
+        if isinstance(callee, Scope) and callee.is_class:
+            if self.names.inherits(callee, "torch.optim."):
+                return Value(Is.OPTIMIZER)
+            return MODULE if self.objects.is_module(Instance(callee, True)) else OBJECT
+        if isinstance(callee, Made):
+            return self._of_layer(call, callee) if self.objects.is_module(callee) else self._of_unknown(call)
+        if isinstance(callee, Instance) and not self.objects.callees(call):
+            return ACTIVATION if self.objects.is_module(callee) else self._of_unknown(call)
+        return NOTHING
+
+    def _of_layer(self, call: Term, layer: Made) -> Value:
+        name = layer.maker.rpartition(".")[2]
+        inputs = [self.value(arg) for arg in call.args[1:]]
+        if torch_api.is_loss(name):
+            shape = () if shapes.is_reducing_loss(layer.call) else ANY_SHAPE
+            return Value(Is.TENSOR | Is.FLOAT | self.graph_from(inputs), shape)
+        if name.endswith("DataParallel") and self.objects.callees(call):
+            return NOTHING
+        if name in torch_api.RECURRENT:
+            return sequence(ACTIVATION, ACTIVATION if name != "LSTM" else sequence(ACTIVATION))
+        if name == "Linear" and inputs:
+            shape, width = inputs[0].shape, shapes.from_sizes(layer.call.positional[1:2], self.value)
+            is_known = shape not in (None, ANY_SHAPE) and width not in (None, (), ANY_SHAPE)
+            return ACTIVATION._replace(shape=(*shape[:-1], *width) if shape and width and is_known else shapes.with_rank_changed(shape, 0))
+        return ACTIVATION
+
+    def _of_unknown(self, call: Term) -> Value:
+        callee = self.value(call.args[0])
+        found = ACTIVATION.with_flags(Is.UNKNOWN | Is.FROM_TENSOR, without=Is.TENSOR) if callee.may(Is.MODULE) else NOTHING
+        if callee.may(KINDS & ~(Is.MODULE | Is.NONE)):
+            given = join(map(self.value, call.args[1:]))
+            is_from_tensor = given.may(Is.TENSOR | Is.FROM_TENSOR)
+            found |= UNKNOWN.with_flags((Is.FROM_TENSOR if is_from_tensor else Is(0)) | self.graph_from([given]))
+        return found
+
+    def _of_method(self, call: Term, name: str) -> Value:
+        if name in _BY_METHOD:
+            return _BY_METHOD[name]
+        receiver = self.value(call.receiver)
+        if name in torch_api.MODULE_METHODS and not receiver.may(Is.UNKNOWN):
+            return MODULE if receiver.may(Is.MODULE) else NOTHING
+        if name in GETTERS and self.objects.boxes(call.receiver):
+            return self.items(call.receiver) | join(map(self.value, call.args[2:]))
+        if name == "apply" and any(isinstance(c, Scope) for c in self.objects.of(call.receiver)):
+            return self._of_unknown(call).with_flags(Is.FROM_TENSOR)
+        if maker := self._distribution(call.receiver):
+            graph = self.graph_from(map(self.value, maker.args[1:])) if name != "sample" else Is(0)
+            return Value(Is.TENSOR | DTYPES | graph, ANY_SHAPE)
+        found = ARRAY | NUMBER if receiver.may(Is.ARRAY) else NOTHING
+        return found | self._of_unknown(call) if receiver.may(KINDS & ~(Is.ARRAY | Is.NUMBER)) else found
+
+    def _distribution(self, term: Term) -> Term | None:
+        made = (thing for thing in self.objects.of(term) if isinstance(thing, Made))
+        return min((m.call for m in made if m.maker.startswith("torch.distributions.")), key=repr, default=None)
+
+    def _of_library(self, call: Term, name: str) -> Value:
+        first = self.value(call.args[1]) if len(call.args) > 1 else OBJECT
+        if name in _BY_NAME:
+            return _BY_NAME[name]
+        if name in (torch_api.VARIABLE, torch_api.PARAMETER):
+            flag = call.keyword("requires_grad") or (call.positional[1:] or [None])[0]
+            is_leaf = not flag.is_constant(False) if flag else name == torch_api.PARAMETER
+            flags = Is.TENSOR | first.flags & DTYPES | (Is.LEAF if is_leaf else Is(0))
+            return Value(flags, first.shape) if first.flags else NOTHING
+        if name in ("copy.copy", "copy.deepcopy") or name.startswith("torch.nn.init."):
+            return first
+        if name in ("builtins.sum", "builtins.max", "builtins.min", "builtins.abs"):
+            is_over_items = name == "builtins.sum" or (len(call.positional) == 1 and name != "builtins.abs")
+            result = self.items(call.args[1]) if is_over_items and call.positional else join(map(self.value, call.positional))
+            return result.with_flags(self.graph_from([result]), without=GRAPHS) if name == "builtins.sum" else result
+        if name == "torch.autograd.grad":
+            flag = call.keyword("create_graph")
+            return sequence(ACTIVATION if flag and not flag.is_constant(False) else Value(Is.TENSOR | Is.FLOAT, ANY_SHAPE))
+        if name.startswith(("torch.optim.", "torch.distributions.")) or name.rpartition(".")[2] in torch_api.PACKERS:
+            return Value(Is.OPTIMIZER) if name.count(".") == 2 and name.startswith("torch.optim.") else OBJECT
+        if torch_api.is_layer(name):
+            return MODULE
+        if name.startswith(_NUMERIC_LIBRARIES):
+            return NUMBER
+        if name.startswith("numpy."):
+            return ARRAY | NUMBER
+        if name.startswith(_PLAIN_LIBRARIES) or name.rpartition(".")[2][:1].isupper():
+            return OBJECT
+        return self._of_unknown(call)
+
+    def _of_operation(self, operation: Operation) -> Value:
+        name, effect, call = operation.name, operation.effect, operation.call
+        subject = operation.argument(0, "input", "tensors")
+        first = NOTHING if subject is None else self.items(subject) if name in ("cat", "stack") else self.value(subject)
+        if operation.is_method and not first.may(Is.TENSOR | Is.UNKNOWN):
+            if first.may(Is.ARRAY) and effect in (Effect.NUMBER, Effect.INSPECT):
+                return NUMBER
+            return ARRAY | NUMBER if first.may(Is.ARRAY) else MODULE if first.may(Is.MODULE) else UNKNOWN if first.may(KINDS & ~(Is.NONE | Is.NUMBER)) else NOTHING
+        if effect is Effect.NUMBER:
+            return Value(Is.NUMBER | first.flags & DTYPES, ())
+        if effect is Effect.EXPORT:
+            return Value(Is.ARRAY | DTYPES | first.flags & Is.FROM_DATA, first.shape) if name == "numpy" else sequence(UNKNOWN.with_flags(Is(0), without=GRAPHS))
+        if effect is Effect.INSPECT:
+            return sequence(INTEGER) if name in ("size", "stride") and len(call.args) == 1 else INTEGER
+        if name == "backward" or (name == "type" and len(call.args) == 1):
+            return OBJECT
+        flags = self._kind(operation, first) | self._dtype(operation, first) | self._graph(operation, first)
+        result = Value(flags, shapes.of_operation(operation, first, self.value))
+        if effect is Effect.SPLIT:
+            return sequence(result)
+        if name in torch_api.PAIRS and (name in ("sort", "topk") or not shapes.reduces_everything(operation)):
+            other = operation.argument(1, "dim", "other")
+            along = self.value(other) if other and name in ("max", "min") else INTEGER
+            pair = sequence(result, result.with_flags(Is.INTEGER, without=DTYPES | GRAPHS))
+            return (pair if along.may(Is.NUMBER | Is.UNKNOWN) else NOTHING) | (result if along.may(Is.TENSOR | Is.UNKNOWN) else NOTHING)
+        return result
+
+    def _kind(self, operation: Operation, first: Value) -> Is:
+        origin = Is(0) if operation.effect is Effect.CREATE and not operation.is_method else first.flags & Is.FROM_DATA
+        if not operation.is_method or operation.name in torch_api.TENSOR_ONLY:
+            return Is.TENSOR | origin
+        hint = Is.FROM_TENSOR if operation.name in torch_api.TENSOR_LIKE or operation.effect is Effect.REDUCE else Is(0)
+        kind = first.flags & (Is.TENSOR | Is.UNKNOWN | Is.FROM_TENSOR | Is.ARRAY | Is.MODULE)
+        return kind | origin | (hint if first.may(Is.UNKNOWN) else Is(0))
+
+    def _dtype(self, operation: Operation, first: Value) -> Is:
+        name, effect = operation.name, operation.effect
+        if dtype := operation.call.keyword("dtype"):
+            spelled = self.names.qualified(dtype) or ""
+            return Is.FLOAT if "float" in spelled or "double" in spelled else DTYPES if not spelled else Is.INTEGER
+        if effect is Effect.COMPARE or name in ("bool", "byte", "BoolTensor", "ByteTensor"):
+            return Is.MASK
+        if effect is Effect.INDICES or name.removesuffix("Tensor").lower() in (*torch_api.INTEGER_CASTS, "randint", "randperm"):
+            return Is.INTEGER
+        if name in ("arange", "as_tensor", "from_numpy", "full", "tensor", "to", "type", "type_as"):
+            return DTYPES
+        is_new = effect is Effect.CREATE and not operation.is_method and not name.endswith("_like")
+        if is_new or name in torch_api.FLOAT_CASTS or name in torch_api.SAVES_RESULT or name not in torch_api.EFFECTS and not operation.is_method:
+            return Is.FLOAT
+        if name == "sum" and first.may(Is.MASK):
+            return first.flags & Is.FLOAT | Is.INTEGER
+        return join([first, *map(self.value, operation.inputs[1:])]).flags & Is.FLOAT | first.flags & DTYPES
+
+    def _graph(self, operation: Operation, first: Value) -> Is:
+        name, effect, call = operation.name, operation.effect, operation.call
+        if name == "requires_grad_" or effect is Effect.CREATE:
+            flag = operation.argument(1, "requires_grad") if effect is None else call.keyword("requires_grad")
+            is_on = not flag.is_constant(False) if flag else effect is None
+            return (Is.LEAF | first.flags & Is.NODE if effect is None else Is.LEAF) if is_on else Is(0)
+        if name in torch_api.INTEGER_CASTS or not (effect in torch_api.DIFFERENTIABLE or operation.is_in_place):
+            return Is(0)
+        kept = first.flags & GRAPHS if effect in torch_api.ALIASING or operation.is_in_place else Is(0)
+        if effect in torch_api.ALIASING or self.is_grad_off(call):
+            return kept
+        others = [self.value(term) for term in operation.inputs[1:]]
+        if effect is Effect.REDUCE and name not in ("dist", "dot", "max", "min"):
+            others = []
+        return kept | self.graph_from([first, *others])

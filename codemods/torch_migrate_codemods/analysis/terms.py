@@ -1,0 +1,248 @@
+"""The summary of a file: its data flow as a graph of terms, with no syntax tree behind it."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+from functools import cached_property
+from typing import Any
+
+Span = tuple[int, int, int, int]
+"""Line, column, end line and end column, as `ast` counts them."""
+
+
+def span_of(node: ast.AST) -> Span:
+    return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset  # type: ignore[attr-defined]
+
+
+class Op(IntEnum):
+    """What a term does. The comments give its `label` and its `args`."""
+
+    CONST = auto()  # the value
+    NAME = auto()  # the name; the definition that reaches it, unless that is in another scope
+    BIND = auto()  # the name; value
+    PARAM = auto()  # the name
+    UNSET = auto()  # the name; stands for what it held when the function was entered
+    MERGE = auto()  # the name; its definitions in the branches that meet here
+    LOOP = auto()  # the name; its definition before the loop, then those from the previous round
+    NARROW = auto()  # the name; definition, the type that a test has confirmed
+    VOLATILE = auto()  # the name; definition, the flag assigned to `.volatile`
+    IMPORT = auto()  # (level, module, member or None)
+    DEFINE = auto()  # the Scope of a function or class
+    ATTR = auto()  # the name; object, and for `self.x` the store in this function that reaches it
+    INDEX = auto()  # object, index
+    ITEM = auto()  # the position when unpacked, else None; iterable
+    SLICE = auto()  # bounds
+    CALL = auto()  # each argument's keyword, None, "*" or "**"; callee, arguments
+    BINARY = auto()  # the operator; left, right
+    UPDATE = auto()  # the operator of an augmented assignment; target, value
+    UNARY = auto()  # the operator; operand
+    COMPARE = auto()  # the first operator; operands
+    EITHER = auto()  # alternatives
+    BOX = auto()  # each item's position or key, None if unknown; items
+    TEXT = auto()  # the values in an f-string
+    SET_ATTR = auto()  # the name; object, value
+    SET_ITEM = auto()  # object, index, value
+    RETURN = auto()  # value
+    YIELD = auto()  # value
+    OPAQUE = auto()  # operands
+
+
+@dataclass(eq=False, slots=True)
+class Statement:
+    """A statement's place in the control flow of its scope."""
+
+    kind: type[ast.AST]
+    span: Span
+    scope: Scope
+    parent: Statement | None
+    arm: str
+    """The field of the parent that holds it, such as `body` or `orelse`."""
+    heads: tuple[Term, ...] = ()
+    """The test of an `if` or `while`, or the managers of a `with`."""
+
+    def chain(self) -> Iterator[Statement]:
+        """This statement and those around it, from the inside out."""
+        current: Statement | None = self
+        while current:
+            yield current
+            current = current.parent
+
+    @property
+    def is_loop(self) -> bool:
+        return self.kind in (ast.For, ast.While, ast.AsyncFor)
+
+    def loops(self) -> list[Statement]:
+        return [inner.parent for inner in self.chain() if inner.parent and inner.parent.is_loop and inner.arm == "body"]
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Term:
+    """One value or effect."""
+
+    op: Op
+    label: Any
+    args: tuple[Term, ...]
+    statement: Statement
+    span: Span
+    order: int
+    """Rises in the order of evaluation within a scope."""
+
+    @property
+    def scope(self) -> Scope:
+        return self.statement.scope
+
+    @property
+    def path(self) -> str:
+        return self.statement.scope.summary.path
+
+    @property
+    def line(self) -> int:
+        return self.span[0]
+
+    @property
+    def users(self) -> list[Term]:
+        """The terms that have this one among their `args`."""
+        return self.statement.scope.summary.users.get(self, [])
+
+    @property
+    def method(self) -> str | None:
+        """For a call of the form `x.name(...)`, that name."""
+        return self.args[0].label if self.op is Op.CALL and self.args[0].op is Op.ATTR else None
+
+    @property
+    def receiver(self) -> Term:
+        return self.args[0].args[0]
+
+    @property
+    def positional(self) -> list[Term]:
+        return [arg for arg, key in zip(self.args[1:], self.label, strict=True) if key in (None, "*")]
+
+    def keyword(self, name: str) -> Term | None:
+        return self.args[1 + self.label.index(name)] if name in self.label else None
+
+    def is_constant(self, *values: object) -> bool:
+        return self.op is Op.CONST and any(self.label is value for value in values)
+
+    def within(self, statement: Statement) -> bool:
+        return statement in self.statement.chain()
+
+    def __repr__(self) -> str:
+        return f"<{self.op.name} {self.label!r} at {self.path}:{self.line}>"
+
+
+def place(term: Term) -> tuple[str, int]:
+    """A sort key, so that no answer depends on the order of a set."""
+    return term.path, term.order
+
+
+@dataclass(slots=True)
+class Parameter:
+    term: Term
+    kind: str
+    """`positional`, `keyword`, `*` or `**`."""
+    default: Term | None
+    annotation: Term | None
+
+
+@dataclass(eq=False, repr=False)
+class Scope:
+    """A module, class, function or lambda."""
+
+    kind: type[ast.AST]
+    name: str
+    summary: Summary
+    parent: Scope | None
+    definition: Term | None = None
+    bases: tuple[Term, ...] = ()
+    decorators: tuple[Term, ...] = ()
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    terms: list[Term] = field(default_factory=list)
+    bindings: dict[str, list[Term]] = field(default_factory=dict)
+    """Every assignment to each of its variables, including those made through `global` and `nonlocal`."""
+    declared: dict[str, type[ast.AST]] = field(default_factory=dict)
+    """The names in its `global` and `nonlocal` statements."""
+
+    @property
+    def is_class(self) -> bool:
+        return self.kind is ast.ClassDef
+
+    @property
+    def owner(self) -> Scope | None:
+        """The class of a method."""
+        return self.parent if self.parent and self.parent.is_class and not self.is_class else None
+
+    def is_decorated(self, name: str) -> bool:
+        return any(decorator.label == name for decorator in self.decorators)
+
+    @cached_property
+    def this(self) -> Term | None:
+        """A method's `self` or `cls`."""
+        first = next(iter(self.parameters.values()), None)
+        is_bound = self.owner and not self.is_decorated("staticmethod")
+        return first.term if first and is_bound and first.kind == "positional" else None
+
+    @cached_property
+    def calls(self) -> list[Term]:
+        return [term for term in self.terms if term.op is Op.CALL]
+
+    @cached_property
+    def results(self) -> list[Term]:
+        """Its yields if it is a generator, else its returns."""
+        return [t for t in self.terms if t.op is Op.YIELD] or [t for t in self.terms if t.op is Op.RETURN]
+
+    @property
+    def is_generator(self) -> bool:
+        return bool(self.results) and self.results[0].op is Op.YIELD
+
+    def home_of(self, name: str) -> Scope:
+        """The scope whose variable `name` refers to here."""
+        if self.parent is None or self.declared.get(name) is ast.Global:
+            return self.summary.module
+        if name in self.bindings and name not in self.declared:
+            return self
+        outer = self.parent
+        while outer.is_class and outer.parent:
+            outer = outer.parent
+        return outer.home_of(name)
+
+    def __repr__(self) -> str:
+        return f"<scope {self.name} of {self.summary.path}>"
+
+
+class Summary:
+    """Everything that the analysis keeps of a file."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.module = Scope(ast.Module, "<module>", self, None)
+        self.scopes = [self.module]
+        self.terms: list[Term] = []
+        self.star_imports: list[Term] = []
+
+    @cached_property
+    def users(self) -> dict[Term, list[Term]]:
+        users = defaultdict(list)
+        for term in self.terms:
+            for arg in term.args:
+                users[arg].append(term)
+        return users
+
+    @cached_property
+    def named(self) -> dict[str, list[Term]]:
+        """The terms that read, import or store an attribute under each identifier."""
+        named = defaultdict(list)
+        for term in self.terms:
+            if term.op in (Op.NAME, Op.UNSET, Op.ATTR, Op.SET_ATTR):
+                named[term.label].append(term)
+            elif term.op is Op.IMPORT and term.label[2]:
+                named[term.label[2]].append(term)
+        return named
+
+    @cached_property
+    def at(self) -> dict[Span, Term]:
+        """The term of each expression. Of those that share a span, the last one made is the expression itself."""
+        return {term.span: term for term in self.terms}

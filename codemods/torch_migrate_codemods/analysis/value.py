@@ -1,0 +1,133 @@
+"""What the analysis knows about a value."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import IntFlag, auto
+from functools import reduce
+from itertools import zip_longest
+from operator import or_
+from typing import NamedTuple
+
+
+class Is(IntFlag):
+    """Each flag says that the value *may* be so. An absent flag is a certainty."""
+
+    TENSOR = auto()
+    NUMBER = auto()
+    TEXT = auto()
+    NONE = auto()
+    BOX = auto()  # a container that the project fills
+    SEQUENCE = auto()  # a container from a library, described by `Value.parts`
+    ARRAY = auto()
+    MODULE = auto()
+    OPTIMIZER = auto()
+    SETTINGS = auto()  # parsed command-line arguments
+    OBJECT = auto()  # known to be none of the above
+    UNKNOWN = auto()
+
+    FLOAT = auto()
+    INTEGER = auto()
+    MASK = auto()
+
+    LEAF = auto()  # a tensor that collects a gradient
+    NODE = auto()  # a tensor computed from one
+    UNTRACED = auto()  # nothing tells whether it has a graph
+
+    FROM_TENSOR = auto()  # unknown, but computed from a tensor or used like one
+    FROM_DATA = auto()  # computed from `.data`, so a plain tensor before torch 0.4
+
+
+KINDS = Is(Is.FLOAT - 1)
+DTYPES = Is.FLOAT | Is.INTEGER | Is.MASK
+GRAPHS = Is.LEAF | Is.NODE | Is.UNTRACED
+
+Shape = tuple[int | None, ...]
+"""A size for each dimension, or None for one that is not known."""
+ANY_SHAPE: Shape = (-1,)
+"""Not even the rank is known."""
+
+
+def join_shapes(one: Shape | None, other: Shape | None) -> Shape | None:
+    if one is None or other is None or one == other:
+        return other if one is None else one
+    if len(one) != len(other) or ANY_SHAPE in (one, other):
+        return ANY_SHAPE
+    return tuple(a if a == b else None for a, b in zip(one, other, strict=True))
+
+
+class Value(NamedTuple):
+    flags: Is = Is(0)
+    shape: Shape | None = None
+    """On today's torch. None for a value that has no shape."""
+    parts: tuple[Value, ...] = ()
+    """The items of a SEQUENCE by position; a single part stands for all of them."""
+
+    def __or__(self, other: Value) -> Value:
+        if other is NOTHING or other == self:
+            return self
+        if self is NOTHING:
+            return other
+        pairs = zip_longest(self.parts, other.parts, fillvalue=self.parts[-1] | other.parts[-1] if self.parts and other.parts else NOTHING)
+        return Value(self.flags | other.flags, join_shapes(self.shape, other.shape), tuple(a | b for a, b in pairs))
+
+    def may(self, flags: Is) -> bool:
+        return bool(int(self.flags) & int(flags))
+
+    def only(self, kinds: Is) -> bool:
+        """Whether it is certainly of one of these kinds, or None."""
+        return self.may(kinds) and not self.may(KINDS & ~(kinds | Is.NONE))
+
+    def part(self, position: object) -> Value:
+        if isinstance(position, int) and len(self.parts) > max(position, 1):
+            return self.parts[position]
+        return join(self.parts)
+
+    def with_flags(self, flags: Is, *, without: Is = Is(0)) -> Value:  # noqa: B008
+        return self._replace(flags=self.flags & ~without | flags)
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.only(Is.TENSOR)
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None or self.shape == ANY_SHAPE else len(self.shape)
+
+    @property
+    def is_single(self) -> bool:
+        """Whether it certainly has one element."""
+        return self.shape is not None and all(size == 1 for size in self.shape)
+
+    @property
+    def has_graph(self) -> bool:
+        """Whether it was traced to something that requires grad."""
+        return self.may(Is.LEAF | Is.NODE)
+
+    @property
+    def lacks_graph(self) -> bool:
+        """Whether it certainly has no graph. Of an unknown value, neither this nor `has_graph` holds."""
+        return self.may(KINDS) and not self.may(GRAPHS)
+
+
+def join(values: Iterable[Value]) -> Value:
+    return reduce(or_, values, NOTHING)
+
+
+def sequence(*parts: Value) -> Value:
+    return Value(Is.SEQUENCE, None, parts)
+
+
+NOTHING = Value()
+UNKNOWN = Value(Is.UNKNOWN | Is.UNTRACED | DTYPES, ANY_SHAPE)
+NUMBER = Value(Is.NUMBER | Is.FLOAT | Is.INTEGER, ())
+INTEGER = Value(Is.NUMBER | Is.INTEGER, ())
+FLOAT = Value(Is.NUMBER | Is.FLOAT, ())
+TRUTH = Value(Is.NUMBER | Is.MASK, ())
+TEXT = Value(Is.TEXT)
+OBJECT = Value(Is.OBJECT)
+MODULE = Value(Is.MODULE)
+ARRAY = Value(Is.ARRAY | DTYPES, ANY_SHAPE)
+TENSOR = Value(Is.TENSOR | Is.UNTRACED | DTYPES, ANY_SHAPE)
+PARAMETER = Value(Is.TENSOR | Is.LEAF | Is.FLOAT, ANY_SHAPE)
+ACTIVATION = Value(Is.TENSOR | Is.NODE | Is.FLOAT, ANY_SHAPE)

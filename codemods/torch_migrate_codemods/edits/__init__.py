@@ -1,0 +1,31 @@
+"""The edits that rules describe. Precedence, comments, indentation and imports are handled here, once."""
+
+from torch_migrate_codemods.edits.lists import edit_arguments, remove_import, remove_parameter
+from torch_migrate_codemods.edits.draft import Edit, elsewhere
+from torch_migrate_codemods.edits.expressions import append, drop_attribute, rename, replace, replace_operator
+from torch_migrate_codemods.edits.statements import comment_above, insert_after, insert_before, remove, wrap
+from torch_migrate_codemods.edits.templates import NO_GRAD, Lib, Part, Quoted, Template, joined
+
+__all__ = [
+    "NO_GRAD",
+    "Edit",
+    "Lib",
+    "Part",
+    "Quoted",
+    "Template",
+    "append",
+    "comment_above",
+    "drop_attribute",
+    "edit_arguments",
+    "elsewhere",
+    "insert_after",
+    "insert_before",
+    "joined",
+    "remove",
+    "remove_import",
+    "remove_parameter",
+    "rename",
+    "replace",
+    "replace_operator",
+    "wrap",
+]

@@ -1,0 +1,151 @@
+"""Edits that add, remove or indent whole statements."""
+
+import ast
+
+from torch_migrate_codemods.edits.draft import Draft, Edit, Removal, Splice, Wrap
+from torch_migrate_codemods.edits.templates import Part, Template, render
+from torch_migrate_codemods.syntax.document import Document, last_line
+from torch_migrate_codemods.syntax.markers import is_marker
+
+
+def wrap(first: ast.stmt, last: ast.stmt, manager: Part) -> Edit:
+    """Put a run of statements from one block under `with manager:`. Neighbours with the same manager share it."""
+
+    def edit(draft: Draft) -> None:
+        document = draft.document
+        header = f"with {render(draft, manager, first)}:"
+        block, unit = document.block(first), _indent_unit(document, first)
+        if not (document.starts_line(first) and document.ends_line(last)):
+            _spread(draft, first, last, before=[header], deeper=unit)
+            return
+        index, top = block.index(first), _above_markers(document, first)
+        lines = range(top, last_line(last) + 1)
+        has_text = any(isinstance(n, ast.Constant | ast.JoinedStr) and n.lineno < last_line(n) for n in _within(block, first, last))
+        verbatim = frozenset(document.string_lines.intersection(lines) if has_text else ())
+        follows = last_line(block[index - 1]) if index else 0
+        draft.add(Wrap(top, lines[-1], header, document.indent(first.lineno), unit, follows, verbatim))
+
+    return edit
+
+
+def insert_before(statement: ast.stmt, pattern: str, *parts: Part) -> Edit:
+    """Add a statement ahead of this one and of the comments on it."""
+
+    def edit(draft: Draft) -> None:
+        document, text = draft.document, render(draft, Template(pattern, *parts), statement)
+        if not document.starts_line(statement):
+            _spread(draft, statement, statement, before=[text])
+            return
+        line = document.first_line(statement)
+        while line > 1 and document.lines[line - 2].lstrip().startswith("#") and line - 1 in document.comments:
+            line -= 1
+        position = document.offset(line)
+        draft.add(Splice(position, position, f"{document.indent(statement.lineno)}{text}\n"))
+
+    return edit
+
+
+def insert_after(statement: ast.stmt, pattern: str, *parts: Part) -> Edit:
+    def edit(draft: Draft) -> None:
+        document, text = draft.document, render(draft, Template(pattern, *parts), statement)
+        if document.starts_line(statement) and document.ends_line(statement):
+            line = last_line(statement)
+            position = document.offset(line) + len(document.lines[line - 1])
+            draft.add(Splice(position, position, f"\n{document.indent(statement.lineno)}{text}"))
+        else:
+            position = document.extent(statement)[1]
+            draft.add(Splice(position, position, f"; {text}"))
+
+    return edit
+
+
+def comment_above(node: ast.AST, comment: str) -> Edit:
+    def edit(draft: Draft) -> None:
+        line = draft.document.first_line(node)
+        position = draft.document.offset(line)
+        draft.add(Splice(position, position, f"{draft.document.indent(line)}{comment}\n"))
+
+    return edit
+
+
+def remove(statement: ast.stmt) -> Edit:
+    """Delete a statement and keep its comments. The last statement of a block gives way to `pass`."""
+
+    def edit(draft: Draft) -> None:
+        document = draft.document
+        block = document.block(statement)
+        start, end = document.extent(statement)
+        placeholder = Splice(start, end, "pass")
+        index = block.index(statement)
+        if document.starts_line(statement) and document.ends_line(statement):
+            deletion = delete_lines(document, statement.lineno, last_line(statement), opens_block=index == 0)
+        elif not document.ends_line(statement):
+            deletion = Splice(start, document.extent(block[index + 1])[0], "")
+        else:
+            deletion = Splice(document.extent(block[index - 1])[1], end, "") if index else placeholder
+        size = 0 if document.parent(statement) is document.tree else len(block)
+        draft.add(Removal(deletion, placeholder, document.extent(block[0])[0], size))
+
+    return edit
+
+
+def delete_lines(document: Document, first: int, last: int, *, opens_block: bool = False) -> Splice:
+    """Delete whole lines but their comments, and a blank line that they would leave doubled."""
+    lines = document.lines
+    found = (document.comments.get(line) for line in range(first, last + 1) if "#" in lines[line - 1])
+    comments = [token.string for token in found if token and not token.string.startswith(_PRAGMAS)]
+    is_above_blank = first == 1 or not lines[first - 2].strip() or (opens_block and lines[first - 2].endswith(":"))
+    if not comments and is_above_blank and last + 1 < len(lines) and not lines[last].strip():
+        last += 1
+    kept = "".join(f"{document.indent(first)}{comment}\n" for comment in comments)
+    return Splice(document.offset(first), document.offset(last + 1), kept)
+
+
+_PRAGMAS = ("# noqa", "# NOQA", "# pylint:", "# type:")
+
+
+def _within(block: list[ast.stmt], first: ast.stmt, last: ast.stmt) -> list[ast.AST]:
+    return [node for statement in block[block.index(first) : block.index(last) + 1] for node in ast.walk(statement)]
+
+
+def _above_markers(document: Document, statement: ast.stmt) -> int:
+    line = document.first_line(statement)
+    while line > 1 and is_marker(document.lines[line - 2]):
+        line -= 1
+    return line
+
+
+def _indent_unit(document: Document, statement: ast.stmt) -> str:
+    """One level of indentation, as the code around a statement has it."""
+    nested = [node for kind in (ast.For, ast.If, ast.FunctionDef) for node in document.nodes(kind)]
+    for outer in (*document.ancestors(statement), *nested):
+        body = getattr(outer, "body", None)
+        if isinstance(outer, ast.stmt) and isinstance(body, list) and document.starts_line(body[0]):
+            return document.indent(body[0].lineno).removeprefix(document.indent(outer.lineno)) or "    "
+    return "    "
+
+
+def _spread(draft: Draft, first: ast.stmt, last: ast.stmt, *, before: list[str], deeper: str = "") -> None:
+    """Give each statement of a shared line its own, with new lines before `first` and up to `last` indented."""
+    document = draft.document
+    block = document.block(first)
+    low, high = block.index(first), block.index(last)
+    while low and not document.starts_line(block[low]):
+        low -= 1
+    while not document.ends_line(block[high]):
+        high += 1
+    is_inline = not document.starts_line(block[low])
+    indent = document.indent(document.first_line(block[low])) + (_indent_unit(document, first) if is_inline else "")
+    for index in range(low, high + 1):
+        statement = block[index]
+        end = document.extent(statement)[0]
+        margin = "".join(f"{line}\n{indent}" for line in before if statement is first)
+        margin += deeper if block.index(first) <= index <= block.index(last) else ""
+        if document.starts_line(statement):
+            draft.add(Splice(end, end, margin))
+        else:
+            start = document.extent(block[index - 1])[1] if index else len(document.text[:end].rstrip())
+            draft.add(Splice(start, end, f"\n{indent}{margin}"))
+        if statement.lineno < last_line(statement) and hasattr(statement, "body") and margin.endswith(deeper):
+            lines = set(range(statement.lineno + 1, last_line(statement) + 1)) - document.string_lines
+            draft.add(*(Splice(at, at, deeper) for at in map(document.offset, sorted(lines))))

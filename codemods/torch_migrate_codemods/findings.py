@@ -1,0 +1,53 @@
+"""What a rule reports."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+
+from torch_migrate_codemods.analysis.terms import Term
+from torch_migrate_codemods.edits import Edit
+from torch_migrate_codemods.symptom import Symptom
+
+
+class Safety(str, Enum):
+    SAFE = "safe"
+    UNSAFE = "unsafe"
+    MANUAL = "manual"
+
+
+@dataclass(frozen=True)
+class Fix:
+    safety: Safety
+    advice: str
+    """What the edits do, or for a manual fix the choices."""
+    edits: Sequence[Edit] = ()
+
+
+def safe(advice: str, *edits: Edit) -> Fix:
+    return Fix(Safety.SAFE, advice, edits)
+
+
+def unsafe(advice: str, *edits: Edit) -> Fix:
+    return Fix(Safety.UNSAFE, advice, edits)
+
+
+def safe_if(proven: bool, advice: str, *edits: Edit) -> Fix:
+    return Fix(Safety.SAFE if proven else Safety.UNSAFE, advice, edits)
+
+
+def manual(choices: str) -> Fix:
+    return Fix(Safety.MANUAL, choices)
+
+
+@dataclass(frozen=True)
+class Finding:
+    node: ast.AST
+    message: str
+    fix: Fix
+    related: Mapping[str, Term] = field(default_factory=dict)
+    """The other ends of the fault, each under a phrase that reads well before "at line N"."""
+    fades: bool = False
+    """Whether the evidence for it disappears as the rest is migrated. If it is not fixed, a note is left."""
+    symptoms: tuple[Symptom, ...] = ()
+    """How the code fails on today's torch, if it does."""

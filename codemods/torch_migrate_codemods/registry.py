@@ -1,0 +1,107 @@
+"""The rules, found by their decorator."""
+
+import ast
+import difflib
+import importlib
+import inspect
+import pkgutil
+import re
+import textwrap
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cache
+from typing import Any, TypeVar
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.findings import Finding
+from torch_migrate_codemods.symptom import Symptom
+
+Check = Callable[[Any, Code], Finding | Iterable[Finding] | None]
+C = TypeVar("C", bound=Check)
+
+
+class Stage(IntEnum):
+    """Fixes are made a stage at a time, because the later ones erase what the earlier ones go by."""
+
+    MEANING = 1
+    """Spell out what the old idioms implied."""
+    IDIOMS = 2
+    """Remove the idioms."""
+    FAULTS = 3
+    """Repair the graph of the code that results."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    code: str
+    name: str
+    on: tuple[type[ast.AST], ...]
+    stage: Stage
+    symptoms: tuple[Symptom, ...]
+    check: Check
+
+    @property
+    def _sections(self) -> list[str]:
+        return re.split(r"^(Before|After|Kept|Reported):\n", inspect.getdoc(self.check) or "", flags=re.MULTILINE)
+
+    @property
+    def explanation(self) -> str:
+        return self._sections[0].strip()
+
+    @property
+    def summary(self) -> str:
+        return self.explanation.partition("\n")[0]
+
+    @property
+    def examples(self) -> list[tuple[str, str]]:
+        """The code under the docstring's headings: Before with its After, Kept, and Reported."""
+        parts = self._sections[1:]
+        return [(parts[i], textwrap.dedent(parts[i + 1]).strip("\n") + "\n") for i in range(0, len(parts), 2)]
+
+
+_RULES: dict[str, Rule] = {}
+
+
+def rule(
+    code: str,
+    name: str,
+    *,
+    on: type[ast.AST] | tuple[type[ast.AST], ...],
+    stage: Stage = Stage.IDIOMS,
+    symptoms: tuple[Symptom, ...] = (),
+) -> Callable[[C], C]:
+    """Register a check, to be called on each node of the given types. Its docstring is its documentation."""
+
+    def register(check: C) -> C:
+        if code in _RULES:
+            raise ValueError(f"two rules have the code {code}")
+        _RULES[code] = Rule(code, name, on if isinstance(on, tuple) else (on,), stage, symptoms, check)
+        return check
+
+    return register
+
+
+@cache
+def all_rules() -> tuple[Rule, ...]:
+    package = importlib.import_module("torch_migrate_codemods.rules")
+    for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
+        importlib.import_module(module.name)
+    return tuple(_RULES[code] for code in sorted(_RULES))
+
+
+def matching(selector: str) -> list[Rule]:
+    """The rules with a code, a code prefix or a name. ValueError if there are none."""
+    rules = all_rules()
+    found = [r for r in rules if r.code.startswith(selector.upper()) or selector.lower() in (r.name, "all")]
+    if found and selector:
+        return found
+    known = [word for r in rules for word in (r.code, r.name)]
+    nearest = difflib.get_close_matches(selector, known, n=1)
+    raise ValueError(f"no rule is called {selector!r}" + (f"; did you mean {nearest[0]}?" if nearest else ""))
+
+
+def selected(select: Iterable[str] = (), ignore: Iterable[str] = ()) -> list[Rule]:
+    wanted = {r for selector in select for r in matching(selector)} or set(all_rules())
+    unwanted = {r for selector in ignore for r in matching(selector)}
+    return [r for r in all_rules() if r in wanted - unwanted]

@@ -1,0 +1,1 @@
+"""Functions and arguments that torch renamed."""

@@ -1,0 +1,1 @@
+"""Conversions between tensors, numbers and arrays."""

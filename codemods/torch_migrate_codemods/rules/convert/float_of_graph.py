@@ -1,0 +1,29 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.edits import replace
+from torch_migrate_codemods.findings import Finding, safe
+from torch_migrate_codemods.registry import rule
+
+
+@rule("TM222", "float-of-graph", on=ast.Call)
+def float_of_graph(node: ast.Call, code: Code) -> Finding | None:
+    """`float(t)` warns when `t` has a graph; `t.item()` gives the same number.
+
+    Before:
+        value = float(criterion(model(x), y))
+    After:
+        value = criterion(model(x), y).item()
+    Kept:
+        value = float(x.sum())
+    """
+    match node:
+        case ast.Call(func=ast.Name(id="float"), args=[ast.expr() as tensor]) if code.uses_torch:
+            value = code.value(tensor)
+        case _:
+            return None
+    if not (value.is_tensor and value.has_graph and code.project.values.may_build_graph(code.term(node))):
+        return None
+    if code.qualified(node.func) != "builtins.float":
+        return None
+    return Finding(node, f"{code.quote(tensor)} has a graph, so `float` warns", safe("use `.item()`", replace(node, "{}.item()", tensor)))

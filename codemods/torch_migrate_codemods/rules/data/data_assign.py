@@ -1,0 +1,94 @@
+import ast
+
+from torch_migrate_codemods.analysis import torch_api
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.terms import Op
+from torch_migrate_codemods.analysis.torch_api import Effect
+from torch_migrate_codemods.analysis.value import Is
+from torch_migrate_codemods.edits import replace
+from torch_migrate_codemods.findings import Finding, manual, safe_if
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.rules.data.no_grad import under_no_grad
+from torch_migrate_codemods.rules.data.shared import Data, Role, bypass, data_use
+from torch_migrate_codemods.syntax.document import identifier, same_code
+
+
+@rule("TM212", "data-assign", on=ast.Attribute, stage=Stage.MEANING)
+def data_assign(node: ast.Attribute, code: Code) -> Finding | None:
+    """`p.data = value` gives `p` another storage; `copy_` writes into the one it has.
+
+    The two agree when the value is a new tensor of the same shape and type, and nothing holds on to the old
+    storage. That is proven for a value computed elementwise from `p` or sized by `p.size()`. For another new
+    tensor the fix is unsafe. A swap, a shared tensor or a change of shape, type or device needs the assignment.
+
+    Before:
+        model.weight.data = model.weight.data.clamp(-0.1, 0.1)
+    After:
+        with torch.no_grad():
+            model.weight.copy_(model.weight.clamp(-0.1, 0.1))
+    Reported:
+        model.weight.data = x
+    """
+    data = data_use(node, code)
+    if data is None or data.role is not Role.ASSIGN:
+        return None
+    statement = data.user
+    message = f"assigning to {code.quote(node)} swaps the tensor's storage behind autograd's back"
+    if not isinstance(statement, ast.Assign) or statement.targets != [node] or not _could_copy(data, statement.value, code):
+        choices = "use `copy_` under `torch.no_grad()` if shape and type stay and nothing shares the storage, else keep it"
+        return Finding(node, message, manual(choices))
+    if saver := code.project.timing.needed_by(code.term(data.tensor), code.term(node)):
+        return bypass(data, saver, code)
+    edits = [replace(statement, "{}.copy_({})", data.tensor, statement.value)]
+    is_plain = code.value(data.tensor).lacks_graph and code.value(statement.value).lacks_graph
+    if not is_plain and not code.is_grad_off(node):
+        edits.append(under_no_grad(statement, code))
+    is_proven = data.is_proven and _has_shape_of(statement.value, data.tensor, code)
+    return Finding(node, message, safe_if(is_proven, "use `copy_` under `torch.no_grad()`", *edits))
+
+
+def _could_copy(data: Data, value: ast.expr, code: Code) -> bool:
+    if not code.project.aliases.is_fresh(code.term(value)) or _is_storage_held(data, code):
+        return False
+    calls = [identifier(part.func) for part in ast.walk(value) if isinstance(part, ast.Call)]
+    is_reworked = any(same_code(part, data.tensor) for part in ast.walk(value) if isinstance(part, ast.expr))
+    changes_type = any(name in ("cuda", "cpu", "double", "half", "to", "type") for name in calls)
+    return not changes_type and (not is_reworked or _has_shape_of(value, data.tensor, code))
+
+
+def _is_storage_held(data: Data, code: Code) -> bool:
+    """Whether the file keeps `tensor.data` or `tensor.detach()` of something by that name, as a swap does."""
+    for name in ("data", "detach"):
+        for read in code.summary.named.get(name, ()):
+            if read.op is Op.ATTR and read.args[0].label == code.term(data.tensor).label:
+                held = code.project.aliases.reach(read if name == "data" else read.users[0] if read.users else read)
+                if any(term.op in (Op.BIND, Op.SET_ATTR, Op.BOX) for term in held.terms):
+                    return True
+    return False
+
+
+def _has_shape_of(value: ast.expr, tensor: ast.expr, code: Code) -> bool:
+    """Whether `value` is built elementwise from `tensor`, its gradient and numbers, or made in its size."""
+
+    def is_own(node: ast.expr) -> bool:
+        match node:
+            case ast.Attribute(value=owner, attr="data" | "grad") | ast.Starred(value=owner):
+                return is_own(owner)
+            case ast.BinOp(left=left, right=right, op=operator) if not isinstance(operator, ast.MatMult):
+                return _all_fit([left, right])
+            case ast.UnaryOp(operand=operand):
+                return is_own(operand)
+            case ast.Attribute(value=owner, attr="shape") | ast.Call(func=ast.Attribute(value=owner, attr="size"), args=[]):
+                return is_own(owner)
+            case ast.Call(func=func, args=args) if operation := code.operation(node):
+                operands = [func.value, *args] if operation.is_method and isinstance(func, ast.Attribute) else args
+                is_sized = operation.effect is Effect.CREATE and len(operands) == 1
+                is_elementwise = operation.effect in (Effect.POINTWISE, Effect.DETACH) or operation.name in torch_api.WRITES
+                return (is_sized or is_elementwise) and _all_fit(operands)
+        return same_code(node, tensor)
+
+    def _all_fit(nodes: list[ast.expr]) -> bool:
+        others = [node for node in nodes if not is_own(node)]
+        return len(others) < len(nodes) and not any(code.value(n).may(Is.TENSOR | Is.FROM_TENSOR) and code.value(n).rank != 0 for n in others)
+
+    return is_own(value)

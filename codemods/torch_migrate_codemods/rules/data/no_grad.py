@@ -1,0 +1,48 @@
+"""Put a write under `torch.no_grad()`."""
+
+import ast
+
+from torch_migrate_codemods.analysis import torch_api
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.edits import NO_GRAD, Edit, wrap
+from torch_migrate_codemods.syntax.document import identifier, is_pure
+
+_PLAIN_ITERATION = torch_api.words("children enumerate items modules named_parameters parameters range sorted values zip")
+
+
+def end_of_chain(call: ast.AST, code: Code) -> ast.AST:
+    """The last call in `x.mul_(a).add_(b)`."""
+    while (method := code.document.method_call(call)) and method[0] in torch_api.WRITES | torch_api.RESIZES:
+        call = method[1]
+    return call
+
+
+def under_no_grad(statement: ast.stmt, code: Code) -> Edit:
+    """A loop that does nothing but such writes is wrapped whole."""
+    chosen = statement
+    while isinstance(parent := code.parent(statement), ast.For | ast.If) and _only_writes(parent):
+        statement = parent
+        chosen = parent if isinstance(parent, ast.For) else chosen
+    return wrap(chosen, chosen, NO_GRAD)
+
+
+def _only_writes(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.For(iter=items, body=body, orelse=[]):
+            calls = (part for part in ast.walk(items) if isinstance(part, ast.Call))
+            return all(identifier(call.func) in _PLAIN_ITERATION for call in calls) and all(map(_only_writes, body))
+        case ast.If(test=test, body=body, orelse=orelse):
+            return is_pure(test) and all(map(_only_writes, body + orelse))
+        case ast.Expr(value=ast.Call(func=ast.Attribute(attr=name) as target)):
+            return name in torch_api.WRITES and _is_through_data(target)
+        case ast.AugAssign(target=target) | ast.Assign(targets=[target]):
+            return _is_through_data(target)
+    return isinstance(statement, ast.Continue)
+
+
+def _is_through_data(node: ast.expr) -> bool:
+    while identifier(node) != "data":
+        if not isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+            return False
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return isinstance(node, ast.Attribute)

@@ -1,0 +1,121 @@
+"""Tell a tensor's `.data` from other attributes of that name, and sort its uses among the rules."""
+
+import ast
+from enum import Enum, auto
+from typing import NamedTuple
+
+from torch_migrate_codemods.analysis import torch_api
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.terms import Op, Term
+from torch_migrate_codemods.analysis.torch_api import EFFECTS, Effect
+from torch_migrate_codemods.analysis.value import Is
+from torch_migrate_codemods.findings import Finding, manual
+
+_NOT_TENSORS = Is.OBJECT | Is.ARRAY | Is.MODULE | Is.SETTINGS
+
+
+class Role(Enum):
+    READ = auto()
+    WRITE = auto()
+    RESIZE = auto()
+    ASSIGN = auto()
+
+
+class Data(NamedTuple):
+    """One `tensor.data`."""
+
+    node: ast.Attribute
+    is_proven: bool
+    """False if `tensor` is only likely to be one."""
+    role: Role
+    user: ast.AST
+    """The in-place call or the assignment that a write is made by."""
+
+    @property
+    def tensor(self) -> ast.expr:
+        return self.node.value
+
+
+def data_use(node: ast.AST, code: Code) -> Data | None:
+    if not isinstance(node, ast.Attribute) or node.attr != "data" or isinstance(node.ctx, ast.Del):
+        return None
+    is_proven = _is_on_tensor(node, code)
+    return None if is_proven is None else Data(node, is_proven, *_role(node, code))
+
+
+def _is_on_tensor(node: ast.Attribute, code: Code) -> bool | None:
+    """True if the owner is a tensor, False if it probably is, None if it is not or nothing suggests it."""
+    if not code.project.files.mentioning("torch") or code.qualified(node):
+        return None
+    owner = code.value(node.value)
+    if owner.may(_NOT_TENSORS) or not owner.may(Is.TENSOR | Is.UNKNOWN) or _is_packed(node, code):
+        return None
+    if owner.may(Is.TENSOR):
+        return True
+    is_used_as_one = _is_used_as_tensor(node, code)
+    if owner.may(Is.FROM_TENSOR) and (is_used_as_one or code.version.has_variables):
+        return True
+    if is_used_as_one and code.version.has_variables and not _has_rival(code):
+        return True
+    is_suspect = owner.may(Is.FROM_TENSOR) or is_used_as_one
+    return False if is_suspect and code.uses_torch and code.version < (2, 0) or (is_used_as_one and code.uses_torch) else None
+
+
+def _is_packed(node: ast.Attribute, code: Code) -> bool:
+    """Whether the same variable is also asked for what only a PackedSequence has."""
+    term = code.term(node.value)
+    others = (other.args[0] for other in code.summary.named.get("batch_sizes", ()) if other.op is Op.ATTR)
+    return any((other.scope, other.label) == (term.scope, term.label) for other in others)
+
+
+def _is_used_as_tensor(node: ast.Attribute, code: Code) -> bool:
+    for use in code.project.aliases.reach(code.term(node)).uses:
+        operation = code.project.calls.operation(use.user)
+        if operation and (not use.is_receiver or operation.name in torch_api.TENSOR_LIKE):
+            return not use.nesting and (not operation.is_method or operation.name in torch_api.TENSOR_LIKE)
+        if use.user.op is Op.CALL and any(name.startswith("torch.") for name in code.project.calls.libraries(use.user)):
+            return not use.nesting
+    return False
+
+
+def _has_rival(code: Code) -> bool:
+    """Whether one of the project's own classes keeps a tensor under the name `data`."""
+    stores = (store for store in code.project.objects.stores_named("data") if code.project.objects.of(store.args[0]))
+    return any(code.value(store).may(Is.TENSOR) for store in stores)
+
+
+def _role(node: ast.Attribute, code: Code) -> tuple[Role, ast.AST]:
+    view: ast.expr = node
+    while True:
+        parent = code.parent(view)
+        if isinstance(getattr(view, "ctx", None), ast.Store):
+            is_rebinding = view is node and not isinstance(parent, ast.AugAssign)
+            return Role.ASSIGN if is_rebinding else Role.WRITE, code.document.statement(view)
+        name, call = code.document.method_call(view) or ("", None)
+        if call and name in torch_api.WRITES:
+            return Role.WRITE, call
+        if call and name in torch_api.RESIZES and view is node:
+            return Role.RESIZE, call
+        if isinstance(parent, ast.Call) and parent.args[:1] == [view] and code.project.aliases.is_initialiser(code.term(parent)):
+            return Role.WRITE, parent
+        if call and EFFECTS.get(name) is Effect.VIEW:
+            view = call
+        elif isinstance(parent, ast.Subscript) and parent.value is view:
+            view = parent
+        else:
+            return Role.READ, view
+
+
+def bypass(data: Data, other_end: Term, code: Code) -> Finding:
+    """The finding for a `.data` that has to stay."""
+    message = f"{code.quote(data.node)} hides a write from autograd, and a pending backward may read the tensor"
+    choices = "`no_grad` or `detach()` would make that backward raise: keep it if it is deliberate, or write to a copy"
+    return Finding(data.node, message, manual(choices), {"may be saved for backward": other_end})
+
+
+def write_term(data: Data, code: Code) -> Term:
+    """The term that stands for the moment of a write."""
+    if isinstance(data.user, ast.Call | ast.AugAssign):
+        return code.term(data.user)
+    target = next(a for a in (data.node, *code.document.ancestors(data.node)) if isinstance(getattr(a, "ctx", None), ast.Store))
+    return code.term(target)

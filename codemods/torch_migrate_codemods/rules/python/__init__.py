@@ -1,0 +1,1 @@
+"""Code that today's Python rejects or reads differently."""

@@ -1,0 +1,48 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.edits import Quoted, rename, replace
+from torch_migrate_codemods.findings import Finding, Fix, manual, safe
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.symptom import Symptom
+from torch_migrate_codemods.syntax.document import identifier
+from torch_migrate_codemods.syntax.parse import ASYNC
+
+Use = ast.keyword | ast.arg | ast.Name | ast.Attribute
+
+
+@rule(
+    "TM002",
+    "async-keyword",
+    on=(ast.keyword, ast.arg, ast.Name, ast.Attribute),
+    stage=Stage.MEANING,
+    symptoms=(Symptom.SYNTAX,),
+)
+def async_keyword(node: Use, code: Code) -> Finding | None:
+    """`async` is a keyword since Python 3.7; torch renamed the argument to `non_blocking`.
+
+    The project's own parameters and variables of that name are renamed with it. An argument to another library
+    keeps its name and is passed in a dictionary.
+
+    Before:
+        buffer = torch.zeros(4, 3).copy_(x, async=True)
+    After:
+        buffer = torch.zeros(4, 3).copy_(x, non_blocking=True)
+    Kept:
+        mode = 'async=True'
+    """
+    name = node.arg if isinstance(node, ast.keyword | ast.arg) else identifier(node)
+    if name != ASYNC or not code.uses_torch:
+        return None
+    return Finding(node, "`async` cannot be a name since Python 3.7", _fix(node, code))
+
+
+def _fix(node: Use, code: Code) -> Fix:
+    if isinstance(node, ast.Attribute) and not code.project.objects.stores_named(ASYNC):
+        return manual("rename this attribute where it is defined; for an argparse option, give it a `dest`")
+    if isinstance(node, ast.keyword):
+        call, calls = code.term(code.parent(node)), code.project.calls
+        is_torch = calls.operation(call) or any(name.startswith("torch.") for name in calls.libraries(call))
+        if not is_torch and not calls.targets(call):
+            return safe("pass it in a dictionary", replace(node, "**{}{}: {}{}", "{", Quoted("async"), node.value, "}"))
+    return safe("rename it to `non_blocking`", rename(node, "non_blocking"))

@@ -1,0 +1,31 @@
+import ast
+from collections.abc import Iterator
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.findings import Finding, safe
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.symptom import Symptom
+
+
+@rule("TM001", "python2-syntax", on=ast.Module, stage=Stage.MEANING, symptoms=(Symptom.SYNTAX,))
+def python2_syntax(module: ast.Module, code: Code) -> Iterator[Finding]:
+    """Python 2 statements stop the whole file from compiling.
+
+    This covers `print` and `exec` statements, `except E, e`, `raise E, message`, backticks, `<>`, `10L`, `0755`
+    and tuple parameters. No other fix is written to such a file without this one.
+
+    Before:
+        print 'loss', 0.5
+    After:
+        print('loss', 0.5)
+    Kept:
+        print('loss', 0.5)
+    """
+    lines = code.document.python2_lines
+    if not lines or not code.uses_torch:
+        return
+    statements = [node for node in ast.walk(module) if isinstance(node, ast.stmt | ast.ExceptHandler)]
+    innermost = {line: node for node in statements for line in range(node.lineno, (node.end_lineno or 0) + 1)}
+    for node in dict.fromkeys(innermost[line] for line in lines if line in innermost):
+        # The document is the converted text already, so accepting it takes no edit.
+        yield Finding(node, "this is Python 2 syntax", safe("write it in Python 3"))

@@ -1,0 +1,1 @@
+"""The `Variable` wrapper."""

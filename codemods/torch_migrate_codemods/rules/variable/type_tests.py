@@ -1,0 +1,73 @@
+"""Recognise the tests for `Variable`, and the code on each side of one."""
+
+import ast
+from typing import NamedTuple
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.torch_api import VARIABLE
+from torch_migrate_codemods.syntax.document import identifier, same_code
+
+
+class TypeTest(NamedTuple):
+    subject: ast.expr
+    kinds: ast.expr
+    """The class or tuple of classes."""
+    variable: ast.expr
+    is_negated: bool = False
+
+
+def type_test(node: ast.AST, code: Code) -> TypeTest | None:
+    """`isinstance(x, Variable)`, `type(x) == Variable` and their kin."""
+    is_negated = False
+    match node:
+        case ast.Call(func=ast.Name(id="isinstance"), args=[subject, kinds]):
+            pass
+        case ast.Compare(left=left, ops=[operator], comparators=[right]):
+            is_negated = isinstance(operator, ast.NotEq | ast.IsNot | ast.NotIn)
+            for typed, kinds in ((left, right), (right, left)):  # noqa: B007
+                if found := _typed(typed):
+                    subject = found
+                    break
+            else:
+                return None
+        case _:
+            return None
+    options = kinds.elts if isinstance(kinds, ast.Tuple | ast.List) else [kinds]
+    variable = next((kind for kind in options if code.refers_to(kind, VARIABLE)), None)
+    return TypeTest(subject, kinds, variable, is_negated) if variable else None
+
+
+def _typed(node: ast.expr) -> ast.expr | None:
+    match node:
+        case ast.Call(func=ast.Name(id="type"), args=[subject]) | ast.Attribute(value=subject, attr="__class__"):
+            return subject
+    return None
+
+
+def arms(node: ast.expr, test: TypeTest, code: Code) -> tuple[list[ast.AST], list[ast.AST]]:
+    """The code that runs only for a Variable, and the code that runs only for anything else."""
+    is_negated, parent = test.is_negated, code.parent(node)
+    while isinstance(parent, ast.UnaryOp) or (isinstance(parent, ast.BoolOp) and isinstance(parent.op, ast.And)):
+        is_negated ^= isinstance(parent, ast.UnaryOp)
+        node, parent = parent, code.parent(parent)
+    yes: list[ast.AST] = []
+    no: list[ast.AST] = []
+    if isinstance(parent, ast.IfExp) and parent.test is node:
+        yes, no = [parent.body], [parent.orelse]
+    elif isinstance(parent, ast.If):
+        yes, no = [*parent.body], [*parent.orelse]
+        if not no and isinstance(yes[-1], ast.Return | ast.Raise | ast.Continue):
+            block = code.document.block(parent)
+            no = [*block[block.index(parent) + 1 :]]
+    return (no, yes) if is_negated else (yes, no)
+
+
+def is_known_not_variable(node: ast.AST, data: ast.expr, code: Code) -> bool:
+    """Whether `node` runs only after a test found that `data` is no Variable."""
+    around = {node, *code.document.ancestors(node)}
+    for candidate in code.document.nodes(ast.Call):
+        test = type_test(candidate, code) if identifier(candidate.func) == "isinstance" else None
+        if test and not around.isdisjoint(arms(candidate, test, code)[1]):
+            if any(isinstance(part, ast.expr) and same_code(part, test.subject) for part in ast.walk(data)):
+                return True
+    return False

@@ -1,0 +1,87 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.torch_api import VARIABLE, words
+from torch_migrate_codemods.analysis.value import Is
+from torch_migrate_codemods.edits import replace
+from torch_migrate_codemods.findings import Finding, Fix, manual, safe, unsafe
+from torch_migrate_codemods.registry import rule
+from torch_migrate_codemods.rules.variable.type_tests import is_known_not_variable
+from torch_migrate_codemods.syntax.document import identifier, is_literal, keyword
+
+_FACTORIES = words("empty eye full linspace ones ones_like rand randn tensor zeros zeros_like")
+
+
+@rule("TM101", "variable-call", on=ast.Call)
+def variable_call(node: ast.Call, code: Code) -> Finding | None:
+    """`Variable(t)` has been unnecessary since torch 0.4, and now means `t.detach()`.
+
+    The wrapper goes where `t` has no graph, which torch 0.3 guaranteed. `detach()` takes its place where `t` may
+    have one, or where a later write would give one to `t` itself. With `requires_grad=True` it made a new leaf on
+    the same storage, so a tensor that has other users is detached first.
+
+    Before:
+        x, y = Variable(x), Variable(y.long())
+        w = Variable(torch.randn(3), requires_grad=True)
+        probe = Variable(x, requires_grad=True)
+        frozen = Variable(model(x))
+    After:
+        y = y.long()
+        w = torch.randn(3, requires_grad=True)
+        probe = x.detach().requires_grad_()
+        frozen = model(x).detach()
+    Kept:
+        class Variable:
+            def __init__(self, name):
+                self.name = name
+        price = Variable('price')
+    """
+    if not code.refers_to(node.func, VARIABLE) or keyword(node, "volatile"):
+        return None
+    return Finding(node, "`Variable` is deprecated: tensors carry their own graph", _fix(node, code))
+
+
+def _fix(node: ast.Call, code: Code) -> Fix:
+    given = dict(zip(("data", "requires_grad", "more"), node.args, strict=False))
+    given |= {argument.arg or "more": argument.value for argument in node.keywords}
+    data, flag = given.pop("data", None), given.pop("requires_grad", None)
+    if given or data is None or any(isinstance(arg, ast.Starred) for arg in node.args):
+        return manual("use the tensor itself, with `requires_grad_()` or `torch.no_grad()` for the flags passed here")
+    if flag is not None and not is_literal(flag, False):
+        return _new_leaf(node, data, flag, code)
+    if _may_have_graph(node, data, code) or _needs_own_identity(node, data, code):
+        return safe("use `.detach()`", replace(node, "{}.detach()", data))
+    return safe("use the tensor itself", replace(node, "{}", data))
+
+
+def _may_have_graph(node: ast.Call, data: ast.expr, code: Code) -> bool:
+    if is_known_not_variable(node, data, code):
+        return False
+    return code.value(data).has_graph if code.version.has_variables else not code.value(data).lacks_graph
+
+
+def _is_private(data: ast.expr, code: Code) -> bool:
+    """Whether a change to this tensor object, as opposed to its storage, can affect nothing else."""
+    is_detached = identifier(data) == "data" or (isinstance(data, ast.Call) and identifier(data.func) == "detach")
+    return is_detached or code.project.aliases.is_owned(code.term(data))
+
+
+def _needs_own_identity(node: ast.Call, data: ast.expr, code: Code) -> bool:
+    return not _is_private(data, code) and code.project.values.gains_graph(code.term(node))
+
+
+def _new_leaf(node: ast.Call, data: ast.expr, flag: ast.expr, code: Code) -> Fix:
+    value = code.value(data)
+    if is_literal(flag, True) and value.is_tensor and not value.may(Is.FLOAT):
+        return unsafe("drop it: an integer tensor can no longer require grad", replace(node, "{}", data))
+    operation = code.operation(data)
+    if isinstance(data, ast.Call) and operation and operation.name in _FACTORIES and not operation.is_method:
+        if not any(keyword(data, name) for name in ("requires_grad", None)):
+            separator = ", " if data.args or data.keywords else ""
+            opening = code.document.source(data).removesuffix(")").rstrip().removesuffix(",")
+            if "\n" not in opening and "#" not in opening:
+                return safe("pass `requires_grad` to the factory", replace(node, "{}{}requires_grad={})", opening, separator, flag))
+    is_new = _is_private(data, code) and not _may_have_graph(node, data, code)
+    method = "requires_grad_" if is_new else "detach().requires_grad_"
+    argument = "" if is_literal(flag, True) else flag
+    return safe(f"use `.{method}()`", replace(node, f"{{}}.{method}({{}})", data, argument))

@@ -1,0 +1,115 @@
+import ast
+import copy
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.torch_api import TENSOR_LIKE
+from torch_migrate_codemods.edits import Edit, Lib, Part, Template, joined, replace
+from torch_migrate_codemods.findings import Finding, safe, unsafe
+from torch_migrate_codemods.registry import rule
+from torch_migrate_codemods.rules.variable.type_tests import TypeTest, arms, type_test
+from torch_migrate_codemods.symptom import Symptom
+from torch_migrate_codemods.syntax.document import identifier, same_code
+
+TENSOR = Lib("torch.Tensor")
+
+
+@rule("TM102", "variable-type-test", on=(ast.Call, ast.Compare))
+def variable_type_test(node: ast.Call | ast.Compare, code: Code) -> Finding | None:
+    """Every tensor passes `isinstance(x, Variable)` now, and none passes `type(x) == Variable`.
+
+    A function that unwraps a Variable and calls itself would never end, so there the test asks for
+    `requires_grad` as well. Where old code treats plain tensors and Variables differently, nothing in today's
+    torch tells them apart, and the fix is unsafe.
+
+    Before:
+        def cut(state):
+            if type(state) == Variable:
+                return state.detach()
+            return tuple(cut(part) for part in state)
+    After:
+        def cut(state):
+            if isinstance(state, torch.Tensor):
+                return state.detach()
+            return tuple(cut(part) for part in state)
+    Kept:
+        is_number = isinstance(x, (int, float))
+    """
+    test = type_test(node, code)
+    if test is None:
+        return None
+    for_variable, for_others = arms(node, test, code)
+    if _calls_itself_unwrapped(for_variable, test, code):
+        pattern = "isinstance({}, {}) and {}.requires_grad"
+        edit = replace(node, f"not ({pattern})" if test.is_negated else pattern, test.subject, TENSOR, test.subject)
+        message = "`.data` is a Variable too now, so this recursion never ends"
+        return Finding(node, message, safe("test for a tensor that requires grad", edit))
+    edit = _as_tensor_test(node, test, code)
+    if code.version.has_variables and _tells_tensors_apart(for_variable, for_others, test):
+        message = "plain tensors had their own branch here, and now take the one for Variables"
+        return Finding(node, message, unsafe("test for `torch.Tensor`, and merge the two branches", edit))
+    if isinstance(node, ast.Compare):
+        message = "no object has the type `Variable` any more"
+        return Finding(node, message, safe("use `isinstance` with `torch.Tensor`", edit), symptoms=(Symptom.ZERO_DIM,))
+    return Finding(node, "`Variable` is deprecated: every tensor passes this test", safe("test for `torch.Tensor`", edit))
+
+
+def _as_tensor_test(node: ast.expr, test: TypeTest, code: Code) -> Edit:
+    kinds: Part = TENSOR
+    if isinstance(test.kinds, ast.Tuple | ast.List):
+        others: list[Part] = [k for k in test.kinds.elts if k is not test.variable and not code.refers_to(k, TENSOR.name)]
+        kinds = Template("({})", joined([TENSOR, *others])) if others else TENSOR
+    return replace(node, "not isinstance({}, {})" if test.is_negated else "isinstance({}, {})", test.subject, kinds)
+
+
+def _calls_itself_unwrapped(arm: list[ast.AST], test: TypeTest, code: Code) -> bool:
+    function = code.term(test.subject).scope
+    calls = (node for part in arm for node in ast.walk(part) if isinstance(node, ast.Call))
+    return any(
+        isinstance(arg, ast.Attribute) and arg.attr == "data" and same_code(arg.value, test.subject)
+        for call in calls
+        if function in code.project.calls.targets(code.term(call))
+        for arg in call.args
+    )
+
+
+def _tells_tensors_apart(for_variable: list[ast.AST], for_others: list[ast.AST], test: TypeTest) -> bool:
+    """Whether a plain tensor got other treatment than a Variable, beyond being wrapped or unwrapped."""
+    plain = _tensor_branch(for_others, test.subject)
+    return plain is not None and _unwrapped(plain, test.subject) != _unwrapped(for_variable, test.subject)
+
+
+def _tensor_branch(arm: list[ast.AST], subject: ast.expr) -> list[ast.AST] | None:
+    """The part of the other arm that handles plain tensors, if one does."""
+    for node in arm:
+        if isinstance(node, ast.If | ast.IfExp):
+            test = ast.unparse(node.test)
+            if ast.unparse(subject) in test and ("is_tensor" in test or "Tensor" in test):
+                return [*node.body] if isinstance(node, ast.If) else [node.body]
+            if isinstance(node, ast.If) and (found := _tensor_branch([*node.orelse], subject)):
+                return found
+    for node in (node for part in arm for node in ast.walk(part)):
+        if isinstance(node, ast.Attribute) and node.attr in TENSOR_LIKE and same_code(node.value, subject):
+            return arm
+        if isinstance(node, ast.Call) and identifier(node.func) == "Variable" and node.args:
+            wrapped = node.args[0]
+            if same_code(wrapped.func.value if isinstance(wrapped, ast.Call) and isinstance(wrapped.func, ast.Attribute) else wrapped, subject):
+                return arm
+    return None
+
+
+def _unwrapped(arm: list[ast.AST], subject: ast.expr) -> list[str]:
+    """The code with `Variable(...)` and `.data` taken out, less what then does nothing."""
+
+    class Unwrap(ast.NodeTransformer):
+        def visit_Call(self, node: ast.Call) -> ast.AST:
+            is_leaf = any(k.arg == "requires_grad" and ast.unparse(k.value) != "False" for k in node.keywords)
+            self.generic_visit(node)
+            return node.args[0] if identifier(node.func) == "Variable" and node.args and not is_leaf else node
+
+        def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+            self.generic_visit(node)
+            return node.value if node.attr == "data" else node
+
+    name = ast.unparse(subject)
+    lines = (ast.unparse(Unwrap().visit(copy.deepcopy(node))) for node in arm)
+    return [line for line in lines if line not in ("pass", f"{name} = {name}")]

@@ -1,0 +1,83 @@
+"""Choose the `with` blocks for the statements that must run without grad."""
+
+import ast
+from collections.abc import Iterator
+
+from torch_migrate_codemods.analysis import conditions
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.conditions import ALWAYS
+from torch_migrate_codemods.analysis.terms import Scope, Statement
+from torch_migrate_codemods.analysis.value import Is
+from torch_migrate_codemods.analysis.volatility import Site, Volatility
+from torch_migrate_codemods.edits import NO_GRAD, Edit, Lib, Template, elsewhere, wrap
+
+_LONGEST_LOOP = 60
+_WIDEST_GAP = 4
+
+
+def blocks(volatility: Volatility) -> Iterator[Edit]:
+    """A whole loop where it only evaluates, else the shortest runs of statements."""
+    groups: dict[tuple[Scope, Statement | None, str, str], dict[Statement, Site]] = {}
+    for site in volatility.trace.sites:
+        if not _is_covered(site, volatility):
+            statement = _widened(site, volatility)
+            key = statement.scope, statement.parent, statement.arm, ast.dump(site.condition)
+            groups.setdefault(key, {})[statement] = site
+    for (scope, *_), sites in groups.items():
+        code = volatility.project.code(scope.summary.path)
+        manager = _manager(next(iter(sites.values())).condition, scope, code)
+        for run in _runs(sorted(sites, key=lambda statement: statement.span), volatility):
+            first, last = (_node(statement, code) for statement in run)
+            yield elsewhere(code.document, wrap(first, last, manager))
+
+
+def _is_covered(site: Site, volatility: Volatility) -> bool:
+    """Whether the statement is under a `set_grad_enabled` already, as it is after a fix for another input."""
+    return volatility.values.grad_mode(site.statement) is not True and site.condition is not ALWAYS
+
+
+def _node(statement: Statement, code: Code) -> ast.stmt:
+    node = code.statement(statement)
+    assert node is not None, "a harmless statement is never a lambda"
+    while code.document.source(node).startswith("elif"):
+        node = code.document.statement(code.parent(node))
+    return node
+
+
+def _widened(site: Site, volatility: Volatility) -> Statement:
+    chosen = site.statement
+    for loop in site.statement.loops() if site.condition is ALWAYS else ():
+        if loop.span[2] - loop.span[0] > _LONGEST_LOOP or not volatility.is_harmless(loop, strict=True):
+            break
+        chosen = loop
+    return chosen
+
+
+def _runs(statements: list[Statement], volatility: Volatility) -> Iterator[tuple[Statement, Statement]]:
+    first = last = statements[0]
+    siblings = {t.statement for t in first.scope.terms if (t.statement.parent, t.statement.arm) == (first.parent, first.arm)}
+    for statement in statements[1:]:
+        gap = [other for other in siblings if last.span < other.span < statement.span]
+        if len(gap) > _WIDEST_GAP or not all(volatility.is_harmless(other, strict=True) for other in gap):
+            yield first, last
+            first = statement
+        last = statement
+    yield first, last
+
+
+def _manager(condition: ast.expr, scope: Scope, code: Code) -> Template:
+    if condition is ALWAYS:
+        return NO_GRAD
+    enabled = conditions.negated(condition)
+    text = ast.unparse(enabled)
+    if code.document.quote == '"' and '"' not in text:
+        text = text.replace("'", '"')
+    return Template("{}({})", Lib("torch.set_grad_enabled"), text if _is_bool(enabled, scope, code) else f"bool({text})")
+
+
+def _is_bool(node: ast.expr, scope: Scope, code: Code) -> bool:
+    """`set_grad_enabled` takes nothing else, where `volatile=not flag` took anything."""
+    if isinstance(node, ast.Name):
+        values = [code.value(bind) for bind in scope.home_of(node.id).bindings.get(node.id, ())]
+        return bool(values) and all(value.flags == Is.NUMBER | Is.MASK for value in values)
+    return isinstance(node, ast.UnaryOp | ast.Compare) or (isinstance(node, ast.Attribute) and node.attr == "training")

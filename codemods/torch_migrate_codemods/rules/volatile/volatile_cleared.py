@@ -1,0 +1,37 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.value import Is
+from torch_migrate_codemods.edits import remove, replace
+from torch_migrate_codemods.findings import Finding, safe, safe_if
+from torch_migrate_codemods.registry import rule
+from torch_migrate_codemods.rules.volatile.shared import assigned_flag
+from torch_migrate_codemods.syntax.document import is_literal
+
+
+@rule("TM112", "volatile-cleared", on=ast.Assign)
+def volatile_cleared(node: ast.Assign, code: Code) -> Finding | None:
+    """`y.volatile = False` made a volatile result usable as a constant in training.
+
+    It is ignored now. If `y` was computed under `no_grad` the line goes; otherwise `y` is detached, or the loss
+    would train the network through its own target.
+
+    Before:
+        target = model(Variable(x, volatile=True))
+        target.volatile = False
+    After:
+        with torch.no_grad():
+            target = model(x)
+    Kept:
+        class Stock:
+            def __init__(self):
+                self.volatile = False
+    """
+    flag, target = assigned_flag(node, code), node.targets[0]
+    if flag is None or not is_literal(flag, False) or not isinstance(target, ast.Attribute):
+        return None
+    message, value = "setting `volatile` has no effect any more", code.value(target.value)
+    if not value.may(Is.NODE) or isinstance(target.value, ast.Call):
+        return Finding(node, message, safe("remove it", remove(node)))
+    edit = replace(node, "{} = {}.detach()", target.value, target.value)
+    return Finding(node, message, safe_if(code.version.has_variables, "detach the tensor", edit))

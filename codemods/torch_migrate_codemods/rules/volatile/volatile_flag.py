@@ -1,0 +1,83 @@
+import ast
+
+from torch_migrate_codemods.analysis import conditions
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.terms import Op, Term
+from torch_migrate_codemods.analysis.torch_api import VARIABLE
+from torch_migrate_codemods.analysis.volatility import Volatility
+from torch_migrate_codemods.edits import Edit, comment_above, edit_arguments, remove
+from torch_migrate_codemods.findings import Finding, manual, safe
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.rules.volatile.blocks import blocks
+from torch_migrate_codemods.rules.volatile.shared import assigned_flag, parameter_removal
+from torch_migrate_codemods.symptom import Symptom
+from torch_migrate_codemods.syntax import markers
+from torch_migrate_codemods.syntax.document import identifier, is_literal, keyword
+
+MESSAGE = "`volatile` has no effect any more, so what is computed from this builds a graph"
+
+
+@rule("TM111", "volatile-flag", on=(ast.Call, ast.Assign), stage=Stage.MEANING, symptoms=(Symptom.GRAPH_GROWTH,))
+def volatile_flag(node: ast.Call | ast.Assign, code: Code) -> Finding | None:
+    """`volatile=True` is ignored since torch 0.4; the computation has to run under `no_grad`.
+
+    The flag followed the data, so the fix follows it too, through helpers and into other files. A loop that only
+    evaluates is wrapped whole. Where training shares the loop, only the forward pass is, and a flag that is an
+    expression becomes `set_grad_enabled`. If the value leaves the project, a note tells its users what to do.
+
+    Before:
+        for batch in (x, x + 1):
+            out = model(Variable(batch, volatile=True))
+    After:
+        with torch.no_grad():
+            for batch in (x, x + 1):
+                out = model(batch)
+    Kept:
+        quote = dict(price=3, volatile=True)
+    """
+    if isinstance(node, ast.Assign):
+        flag = assigned_flag(node, code)
+        if flag is None or is_literal(flag, False):
+            return None
+        owner = code.term(node.targets[0]).args[0]
+        start = next((user for user in owner.users if user.op is Op.VOLATILE), owner)
+        return _finding(node, start, flag, [remove(node)], code)
+    given = keyword(node, "volatile")
+    if given is None or not code.refers_to(node.func, VARIABLE):
+        return None
+    drop = edit_arguments(node, drop=[given])
+    if conditions.simplified(given.value) is conditions.NEVER or _is_inherited(given.value):
+        return Finding(given, "`volatile` has no effect any more", safe("remove it", drop))
+    return _finding(given, code.term(node), given.value, [drop], code)
+
+
+def _is_inherited(flag: ast.expr) -> bool:
+    """`volatile=x.volatile` passed the flag on, which grad mode does by itself."""
+    return isinstance(flag, ast.Attribute) and identifier(flag) == "volatile" and identifier(flag.value) not in ("self", "args", "opt")
+
+
+def _finding(node: ast.AST, start: Term, flag: ast.expr, edits: list[Edit], code: Code) -> Finding:
+    volatility = Volatility(code.project)
+    trace = volatility.follow(start, flag)
+    if trace.clash:
+        choices = "run the evaluation-only part under `torch.no_grad()`, or drop the flag if it is to be trained"
+        return Finding(node, MESSAGE, manual(choices), {"shares its path with training": trace.clash})
+    edits += blocks(volatility)
+    if not any(site.statement.scope is start.scope for site in trace.sites):
+        edits += _orphaned_parameter(flag, start, code) if trace.is_complete else ()
+    is_lost = isinstance(node, ast.Assign) and not trace.sites and not volatility.found_use
+    if is_lost or not trace.is_complete:
+        when = "" if is_literal(flag, True) else f" when {code.quote(flag)}"
+        note = markers.todo("TM111", f"this was volatile{when}: run what uses it under torch.no_grad()")
+        edits.append(comment_above(node, note))
+        return Finding(node, MESSAGE, safe("remove it, and leave a note: not all of its uses can be found", *edits))
+    return Finding(node, MESSAGE, safe("run its uses under `torch.no_grad()`" if trace.sites else "remove it", *edits))
+
+
+def _orphaned_parameter(flag: ast.expr, start: Term, code: Code) -> list[Edit]:
+    """Remove a helper's parameter that only fed this flag."""
+    function, names = start.scope, conditions.names_in(flag)
+    parameter = function.parameters.get(names.pop()) if len(names) == 1 else None
+    if parameter is None or len(parameter.term.users) > 1 or not code.project.calls.is_closed(function):
+        return []
+    return parameter_removal(parameter.term, code) or []

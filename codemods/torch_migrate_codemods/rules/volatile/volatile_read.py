@@ -1,0 +1,43 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.edits import Lib, Template, replace
+from torch_migrate_codemods.findings import Finding, safe
+from torch_migrate_codemods.registry import rule
+from torch_migrate_codemods.rules.volatile.shared import is_tensor_flag
+from torch_migrate_codemods.syntax.document import identifier, is_literal
+
+
+@rule("TM113", "volatile-read", on=ast.Attribute)
+def volatile_read(node: ast.Attribute, code: Code) -> Finding | None:
+    """`x.volatile` is always False now; what it asked is whether grad is off.
+
+    A gradient was volatile unless it had a graph of its own, so there the question is `requires_grad`.
+
+    Before:
+        if not x.volatile:
+            y = y + 1
+    After:
+        if torch.is_grad_enabled():
+            y = y + 1
+    Kept:
+        class Stock:
+            volatile = True
+        risky = Stock().volatile
+    """
+    if not isinstance(node.ctx, ast.Load) or not is_tensor_flag(node, code):
+        return None
+    parent = code.parent(node)
+    if isinstance(parent, ast.keyword) and parent.arg == "volatile" and identifier(getattr(code.parent(parent), "func", node)) == "Variable":
+        return None
+    is_gradient = identifier(node.value) == "grad"
+    is_on = Template("{}.requires_grad", node.value) if is_gradient else Template("{}()", Lib("torch.is_grad_enabled"))
+    match parent:
+        case ast.UnaryOp(op=ast.Not()):
+            edit = replace(parent, "{}", is_on)
+        case ast.Compare(ops=[ast.Eq() | ast.Is()], comparators=[other]) if is_literal(other, False):
+            edit = replace(parent, "{}", is_on)
+        case _:
+            edit = replace(node, "not {}", is_on)
+    advice = "ask `requires_grad`" if is_gradient else "ask `torch.is_grad_enabled()`"
+    return Finding(node, "`volatile` is always False now", safe(advice, edit))

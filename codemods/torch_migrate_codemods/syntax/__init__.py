@@ -1,0 +1,1 @@
+"""Parsing, including the Python 2 and `async=` that today's parser rejects."""

@@ -1,0 +1,185 @@
+"""A parsed file: its tree, with the links back to the text and up the tree that `ast` lacks."""
+
+import ast
+import io
+import re
+import tokenize
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate
+from typing import TypeVar
+
+from torch_migrate_codemods.syntax.parse import Parsed, parse, parse_python3
+
+N = TypeVar("N", bound=ast.AST)
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_WITHOUT_POSITION = (ast.expr_context, ast.operator, ast.cmpop, ast.unaryop, ast.boolop)
+
+
+class Document:
+    """The text has `\\n` line ends only."""
+
+    def __init__(self, path: str, source: str, *, is_python3: bool = False) -> None:
+        self.path, self._source = path, source
+        self.text, self.tree, self.python2_lines = Parsed(source, parse_python3(source)) if is_python3 else parse(source)
+
+    # The tree
+
+    @cached_property
+    def _index(self) -> tuple[dict[ast.AST, ast.AST], dict[type, list[ast.AST]]]:
+        parents: dict[ast.AST, ast.AST] = {}
+        by_type = defaultdict(list)
+        nodes: list[ast.AST] = [self.tree]
+        for node in nodes:
+            by_type[type(node)].append(node)
+            for name in node._fields:
+                value = getattr(node, name, None)
+                for child in value if isinstance(value, list) else (value,):
+                    if isinstance(child, ast.AST) and not isinstance(child, _WITHOUT_POSITION):
+                        parents[child] = node
+                        nodes.append(child)
+        return parents, by_type
+
+    def nodes(self, kind: type[N]) -> list[N]:
+        return self._index[1].get(kind, [])  # type: ignore[return-value]
+
+    def parent(self, node: ast.AST) -> ast.AST:
+        return self._index[0][node]
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node is not self.tree:
+            yield (node := self.parent(node))
+
+    def call_of(self, callee: ast.AST) -> ast.Call | None:
+        parent = self.parent(callee)
+        return parent if isinstance(parent, ast.Call) and parent.func is callee else None
+
+    def method_call(self, receiver: ast.AST) -> tuple[str, ast.Call] | None:
+        """For the `x` of `x.name(...)`, the name and the call."""
+        parent = self.parent(receiver)
+        call = self.call_of(parent) if isinstance(parent, ast.Attribute) else None
+        return (identifier(parent), call) if call else None
+
+    def statement(self, node: ast.AST) -> ast.stmt:
+        return next(outer for outer in (node, *self.ancestors(node)) if isinstance(outer, ast.stmt))
+
+    def block(self, statement: ast.stmt) -> list[ast.stmt]:
+        """The list of statements that holds this one."""
+        fields = (value for _, value in ast.iter_fields(self.parent(statement)))
+        return next(value for value in fields if isinstance(value, list) and statement in value)
+
+    @cached_property
+    def _by_span(self) -> dict[tuple[object, ...], list[ast.AST]]:
+        found = defaultdict(list)
+        for node in self._index[0]:
+            found[tuple(getattr(node, name, None) for name in ast.expr._attributes)].append(node)
+        return found
+
+    def find(self, span: tuple[int, int, int, int], kind: type[N]) -> N | None:
+        return next((node for node in self._by_span.get(span, ()) if isinstance(node, kind)), None)
+
+    # The text
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    def original_line(self, line: int) -> str:
+        """A line as the user wrote it, before any Python 2 was converted."""
+        lines = self.lines if self._source is self.text else self._source.split("\n")
+        return (lines if len(lines) == len(self.lines) else self.lines)[line - 1]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(len(line) + 1 for line in self.lines)]
+
+    def offset(self, line: int, byte: int = 0) -> int:
+        """The index in the text of a position as `ast` gives it."""
+        content = self.lines[line - 1] if byte else ""
+        column = byte if content.isascii() else len(content.encode()[:byte].decode(errors="ignore"))
+        return min(self._starts[line - 1] + column, len(self.text))
+
+    def extent(self, node: ast.AST) -> tuple[int, int]:
+        return self.offset(node.lineno, node.col_offset), self.offset(node.end_lineno, node.end_col_offset)  # type: ignore[attr-defined]
+
+    def source(self, node: ast.AST) -> str:
+        return self.text[slice(*self.extent(node))]
+
+    def column(self, offset: int) -> int:
+        return offset - self.text.rfind("\n", 0, offset) - 1
+
+    def indent(self, line: int) -> str:
+        content = self.lines[line - 1]
+        return content[: len(content) - len(content.lstrip(" \t\f"))].rpartition("\f")[2]
+
+    def starts_line(self, statement: ast.stmt) -> bool:
+        return not self.text[self.offset(statement.lineno) : self.extent(statement)[0]].strip()
+
+    def ends_line(self, statement: ast.stmt) -> bool:
+        end = self.extent(statement)[1]
+        return re.match(r"[\s;]*(#|$)", self.lines[last_line(statement) - 1][self.column(end) :]) is not None
+
+    def first_line(self, node: ast.AST) -> int:
+        """The line above which a comment on this node belongs."""
+        statement = self.statement(node)
+        while not self.starts_line(statement):
+            block = self.block(statement)
+            index = block.index(statement)
+            if not index and not isinstance(self.parent(statement), ast.stmt):
+                break
+            if not index and block is not getattr(self.parent(statement), "body", None):
+                break
+            statement = block[index - 1] if index else self.statement(self.parent(statement))
+        return min(part.lineno for part in (statement, *getattr(statement, "decorator_list", ())))
+
+    @cached_property
+    def _tokens(self) -> list[tokenize.TokenInfo]:
+        return list(tokenize.generate_tokens(io.StringIO(self.text).readline))
+
+    @cached_property
+    def comments(self) -> dict[int, tokenize.TokenInfo]:
+        return {token.start[0]: token for token in self._tokens if token.type == tokenize.COMMENT}
+
+    @cached_property
+    def string_lines(self) -> set[int]:
+        """The lines that begin inside a string, whose indentation is data."""
+        return {line for token in self._tokens for line in range(token.start[0] + 1, token.end[0] + 1)}
+
+    @cached_property
+    def quote(self) -> str:
+        """The quotation mark that the file prefers."""
+        plain = re.sub(r'"{3}|\'{3}|#.*', "", self.text)
+        return '"' if plain.count('"') > plain.count("'") else "'"
+
+
+def last_line(node: ast.stmt | ast.expr) -> int:
+    return node.end_lineno or node.lineno
+
+
+def identifier(node: ast.AST) -> str:
+    """The last name in `name` or `a.b.name`; "" for any other node."""
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def keyword(call: ast.Call, name: str | None) -> ast.keyword | None:
+    return next((given for given in call.keywords if given.arg == name), None)
+
+
+def is_literal(node: ast.AST, value: object) -> bool:
+    return isinstance(node, ast.Constant) and type(node.value) is type(value) and node.value == value
+
+
+def same_code(one: ast.AST, other: ast.AST) -> bool:
+    return ast.unparse(one) == ast.unparse(other)
+
+
+def is_pure(node: ast.AST) -> bool:
+    """Whether evaluating an expression again, or not at all, changes nothing."""
+    harmless = ("isinstance", "type", "len", "hasattr", "is_tensor", "is_available")
+    return not any(
+        isinstance(part, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await)
+        or (isinstance(part, ast.Call) and identifier(part.func) not in harmless)
+        for part in ast.walk(node)
+    )

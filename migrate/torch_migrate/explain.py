@@ -1,0 +1,56 @@
+"""`torch-migrate explain`: the rules' own documentation."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from torch_migrate.errors import UsageError
+from torch_migrate_codemods.registry import Rule, all_rules, matching
+from torch_migrate_codemods.symptom import Symptom
+
+HEADINGS = {"Before": "Before", "After": "After", "Kept": "Left alone", "Reported": "Reported, and left to you"}
+
+
+def explain(query: str) -> Iterator[str]:
+    """List all rules, describe those that `query` selects, or find those that deal with an error message."""
+    if not query:
+        yield from _listing(all_rules())
+        return
+    symptoms = {symptom for symptom in Symptom if re.search(symptom.value, " ".join(query.split()), re.IGNORECASE)}
+    if rules := [rule for rule in all_rules() if symptoms.intersection(rule.symptoms)]:
+        yield "These rules find the causes of that error:\n"
+        yield from _listing(rules)
+        yield f"\nLook for them with: torch-migrate --select {','.join(rule.code for rule in rules)} PATH"
+        return
+    try:
+        rules = matching(query)
+    except ValueError as error:
+        raise UsageError("no rule deals with that error message" if " " in query else str(error)) from None
+    yield "\n\n".join(map(_described, rules))
+
+
+def _listing(rules: Sequence[Rule]) -> Iterator[str]:
+    width = max(len(rule.name) for rule in rules)
+    return (f"{rule.code}  {rule.name:{width}}  {rule.summary}" for rule in rules)
+
+
+def _described(rule: Rule) -> str:
+    examples = (f"{HEADINGS[kind]}:\n{textwrap.indent(code, '    ').rstrip()}" for kind, code in rule.examples)
+    return "\n\n".join([f"{rule.code} {rule.name}", rule.explanation, *examples])
+
+
+def reference() -> str:
+    """The page `docs/rules.md`."""
+    parts = ["# Rules", "`torch-migrate explain RULE` prints the same text. The tests run every example on this page."]
+    parts.append(
+        "| Code | Name | Finds |\n|---|---|---|\n"
+        + "\n".join(f"| [{r.code}](#{r.code.lower()}-{r.name}) | {r.name} | {r.summary} |" for r in all_rules())
+    )
+    for rule in all_rules():
+        parts += [f"## {rule.code} {rule.name}", rule.explanation]
+        parts.append("```python\n" + "\n".join(f"# {HEADINGS[kind]}\n{code}" for kind, code in rule.examples) + "```")
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    print(reference(), end="")

@@ -1,0 +1,35 @@
+"""What verification is told about a program before any change."""
+
+from pathlib import Path
+
+from torch_migrate import workspace
+from torch_migrate.claims import Original, Prediction
+from torch_migrate.fixing import Result, Settings, inspect
+from torch_migrate_codemods.analysis.era import Era
+from torch_migrate_codemods.registry import all_rules
+from torch_migrate_codemods.version import TODAY, Version
+
+
+def survey(path: Path, version: Version | None) -> Original:
+    """The version and the predicted faults of a script or a tree."""
+    return original([inspect(space, Settings(all_rules(), version)) for space in workspace.load([path])], version)
+
+
+def original(results: list[Result], version: Version | None) -> Original:
+    predictions = [
+        Prediction(root / f.path, f.line, f.rule.code, f.symptoms, tuple((root / r.path, r.line) for r in f.related))
+        for result in results
+        for root in [result.workspace.root]
+        for f in result.findings
+        if f.symptoms
+    ]
+    eras = (_era(result).inferred for result in results if result.workspace.targets)
+    return Original(*min(eras, default=(version or TODAY, "nothing points to an older one")), predictions)
+
+
+def _era(result: Result) -> Era:
+    """A lone script speaks for itself: its neighbour may well be its own migrated copy."""
+    era, targets = result.era, result.workspace.targets
+    if len(targets) == 1 and era.has_idioms(targets[0]):
+        return Era({targets[0]: era.texts[targets[0]]}, era.pins, era.given)
+    return era
