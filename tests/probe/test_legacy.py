@@ -59,9 +59,10 @@ def test_python_2_in_several_files(run):
             try:
             \traise ValueError, `010 + 0L`
             except ValueError, error:
-                print error, sys.argv[1:], reduce(lambda a, (b, c): a + b, [(1, 2)], 1)
+                print error, sys.argv[1:], reduce(max, map(lambda (a, b): b, [(1, 2)]))
             sys.exit(5)
         """,
+        "__init__.py": "",
         "pkg/__init__.py": "",
         "pkg/exact.py": "from __future__ import division\ndef half(n):\n    return n / 2\n",
         "pkg/floors.py": "import two\ndef half(n):\n    n /= two.TWO\n    return n\n",
@@ -116,3 +117,43 @@ def test_the_probe_stands_alone_and_parses_as_python_3_6():
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 6))):
             if isinstance(node, (ast.Import, ast.ImportFrom)):
                 assert "torch_migrate" not in ast.unparse(node), path
+
+
+def test_behaviours_that_no_snippet_records(run):
+    source = """\
+        import collections, pickle, numpy as np, torch
+        from torch import nn
+        from torch.autograd import Variable
+        a = torch.Tensor([[4, 1], [1, 3]])
+        b = torch.Tensor([[1], [2]])
+        values, vectors = torch.symeig(a, eigenvectors=True)
+        assert (vectors.mm(values.diag()).mm(vectors.t()) - a).norm() < 1e-5
+        u = a.potrf()
+        for x in torch.gesv(b, a)[0], torch.potrs(b, u), torch.trtrs(torch.trtrs(b, u, True, True)[0], u)[0]:
+            assert (a.mm(x) - b).norm() < 1e-5
+
+        embed = nn.Embedding(3, 2)
+        embed._backend.Embedding.apply(Variable(torch.LongTensor([2])), embed.weight, -1, None, 2).sum().backward()
+        assert embed.weight.grad.data[2, 0] == 1
+        assert nn.LSTM(2, 2).forward(Variable(torch.ones(1, 1, 2), volatile=True))[1][0].volatile
+        net = nn.Sequential()
+        net.add_module("a.b", nn.Linear(1, 1))
+        assert "a.b.weight" in net.state_dict()
+
+        one = Variable(a).sum().data.numpy()
+        assert (float(one * 2), "%d" % one, type(pickle.loads(pickle.dumps(one)))) == (18, "9", np.ndarray)
+        assert np.float is float and isinstance({}, collections.Mapping)
+
+        mean = Variable(torch.zeros(1), requires_grad=True)
+        action = torch.normal(mean, Variable(torch.Tensor([2])))
+        action.reinforce(3)
+        action.backward()
+        assert abs(mean.grad.data[0] + 3 * action.data[0] / 4) < 1e-6
+        p = Variable(torch.Tensor([0.25]), requires_grad=True)
+        action = p.bernoulli()
+        action.data.fill_(0)
+        action.reinforce(3)
+        action.backward()
+        print(round(p.grad.data[0], 3))
+    """
+    assert run({"main.py": source}, "--from", "0.2", "main.py").out == "4.0\n"

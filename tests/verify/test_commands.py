@@ -168,3 +168,13 @@ def test_a_trace_of_another_format_is_refused(project):
     write({"0.jsonl": '{"kind": "trace", "step": 1, "format": 99, "process": []}\n'})
     with pytest.raises(UsageError, match="format 99"):
         Trace(project)
+
+
+@pytest.mark.parametrize("command", [f"PYTHONPATH=lib {PYTHON} train.py", "sh train.sh"])
+def test_a_command_that_sets_pythonpath_keeps_the_probe(command):
+    before = {"train.py": "import n\nprint(n.N)\n", "lib/n.py": "N = 1\n", "train.sh": "PYTHONPATH=lib python train.py"}
+    expect(verify(before, {"lib/n.py": "N = 2\n"}, command, python=sys.executable), "mismatch", "prints 2")
+
+
+def test_a_python_that_ignores_the_probe_proves_nothing():
+    expect(verify("print(1)\n", "print(2)\n", f"{PYTHON} -I train.py"), "inconclusive", "ignores PYTHONPATH")

@@ -45,7 +45,9 @@ def differ(a, b):
     return a.shape != b.shape or not (a - b).abs().max() <= 1e-3 * a.abs().max()
 
 def effect(right, found):
-    return "crashes" if found is None else "changes" if len(right) != len(found) or any(map(differ, right, found)) else ""
+    if found is None:
+        return "crashes"
+    return "changes" if len(right) != len(found) or any(map(differ, right, found)) else "none"
 
 results = {}
 for name, (source, mutants) in json.load(sys.stdin).items():

@@ -83,7 +83,8 @@ def test_new_gradients_that_no_finding_predicted_are_a_mismatch():
 
 @pytest.mark.parametrize(("fragment", "symptom"), [("never", Symptom.IN_PLACE), ("h += 1", Symptom.NO_GRAPH)])
 def test_a_crash_is_explained_only_by_its_own_symptom_on_a_line_that_ran(fragment, symptom):
-    before = "import torch\nif False:\n    never = 1\nh = torch.ones(2, requires_grad=True).exp()\nh += 1\nh.sum().backward()\n"
+    before = "import torch\nif False:\n    never = 1\n"
+    before += "h = torch.ones(2, requires_grad=True).exp()\nh += 1\nh.sum().backward()\n"
     report = verify(before, changed(before, "h += 1", "h = h + 1"), predictions=[predict(before, fragment, symptom)])
     expect(report, "inconclusive", "no finding explains", "Traceback")
 
@@ -93,3 +94,21 @@ def test_harmless_crashes_are_got_past_one_after_another():
     after = TRAINING + "    print(loss.item())\n    print(loss.detach().numpy())\n"
     predictions = [predict(before, "data[0]", Symptom.ZERO_DIM), predict(before, "numpy()", Symptom.NUMPY_OF_GRAPH)]
     expect(verify(before, after, predictions=predictions), "repaired", "12 gradients", "6 printed numbers")
+
+
+def test_a_fault_excuses_no_other_new_gradient():
+    before = changed(LOSES, "- y)", "- net(x + 1).detach() - y)").replace(
+        "    (loss +", "    pass\n    pass\n    (loss +"
+    )
+    predictions = [predict(before, "torch.tensor(", *CUT)]
+    damaged = changed(before, ".detach()", "")
+    expect(verify(before, damaged, predictions=predictions), "mismatch")
+    expect(verify(before, changed(damaged, "tensor(", "stack("), predictions=predictions), "inconclusive", "drops a")
+
+
+def test_a_custom_backward_is_not_blamed_for_differing_from_the_derivative():
+    reverse = "class Reverse(torch.autograd.Function):\n"
+    reverse += "    forward, backward = staticmethod(lambda ctx, x: x.clone()), staticmethod(lambda ctx, g: -g)\n"
+    before = changed(changed(LOSES, "x, y =", reverse + "x, y ="), "(net(x) - y)", "(Reverse.apply(net(x)) - y)")
+    report = verify(before, changed(before, "tensor(", "stack("), predictions=[predict(before, "torch.tensor(", *CUT)])
+    expect(report, "inconclusive", "custom Function")

@@ -225,3 +225,32 @@ def test_steps_ends_an_endless_training(source):
     report = verify(endless, changed(endless, ".pow(2)", ".square()"), steps=2)
     expect(report, "match", "ended the runs after step 2")
     assert report.to_json()["devices"][0]["compared"]["gradients"] == 2 * (4 if source is TRAINING else 6)
+
+
+@pytest.mark.parametrize("version", ["0.3", "1.4", "2"])
+def test_the_probe_leaves_other_ways_to_compute_working(version):
+    source = """\
+        import copy, pickle, torch
+        from torch.utils.checkpoint import checkpoint
+        @torch.jit.script
+        def shifted(x):
+            return x + torch.ones(3)
+        def main(width=3):
+            settings = locals()
+            table, net = torch.nn.Embedding(5, width, sparse=True), torch.nn.LSTM(width, 2)
+            net = pickle.loads(pickle.dumps(copy.deepcopy(net)))
+            words = shifted(table(torch.LongTensor([[1], [2]])))
+            checkpoint(lambda x: net(x)[0], words, use_reentrant=True).sum().backward()
+            torch.jit.trace(torch.nn.Linear(2, 2), torch.ones(2))(torch.ones(2)).sum().backward()
+            assert settings["width"] == 3
+        main()
+    """
+    expect(verify(source, changed(source, "main()", "main(3)"), version=version), "match", "8 gradients")
+
+
+def test_function_transforms_and_the_compiler():
+    source = TRAINING + (
+        "print(torch.func.vmap(torch.func.grad(lambda x: net(x).sum()))(x).sum().item())\n"
+        "torch.compile(net, backend='eager')(x).sum().backward()\n"
+    )
+    expect(verify(source, source + "pass\n"), "match", "16 gradients", "1 printed number")

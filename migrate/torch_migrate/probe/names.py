@@ -11,8 +11,8 @@ import torch
 
 from .origin import is_users, user_frames
 
-_DEPTH = 3
-_WIDTH = 200
+# How far the search goes: attributes or items deep, items of one container, and objects in all.
+_DEPTH, _WIDTH, _OBJECTS = 3, 200, 10_000
 
 
 class Names:
@@ -45,12 +45,10 @@ class Names:
     def search(self) -> List[Tuple[str, Any]]:
         """The tensors that the running code can reach. A module's name for one comes before a variable's."""
         frames = list(user_frames())[::-1]
-        scopes = [vars(sys.modules["__main__"])] + [s for f in frames for s in (f.f_globals, f.f_locals)]
+        scopes = [vars(sys.modules["__main__"])] + [scope for f in frames for scope in (f.f_globals, _locals(f))]
         queue: Deque[Tuple[str, Any, int]] = collections.deque()
         for scope in {id(scope): scope for scope in scopes}.values():
             queue.extend((name, value, 0) for name, value in list(scope.items()) if not name.startswith("__"))
-        for frame in frames:
-            _forget_snapshot(frame)
         seen: Set[int] = set()
         modules, loose = [], []
         while queue:
@@ -62,7 +60,7 @@ class Names:
                 loose.append((name, value))
             elif issubclass(type(value), torch.nn.Module) and "_modules" in vars(value):
                 modules.append((name, value))
-            if depth < _DEPTH:
+            if depth < _DEPTH and len(queue) + len(seen) < _OBJECTS:
                 queue.extend((name + key, part, depth + 1) for key, part in itertools.islice(_parts(value), _WIDTH))
         inner = {id(part) for _, module in modules for part in module.modules() if part is not module}
         outer = [(name, module) for name, module in modules if id(module) not in inner]
@@ -70,10 +68,15 @@ class Names:
         return [named for name, module in outer for named in module.named_parameters(prefix=name)] + loose
 
 
-def _forget_snapshot(frame: types.FrameType) -> None:
-    """Reading `f_locals` leaves a copy on the frame, which would keep its tensors and their graphs alive."""
-    if frame.f_code.co_flags & 1 and type(frame.f_locals) is dict and sys.gettrace() is None:  # 1: a function's
-        frame.f_locals.clear()
+def _locals(frame: types.FrameType) -> Dict[str, Any]:
+    """Before Python 3.13, reading a function's variables leaves a copy on its frame, which would keep graphs alive."""
+    snapshot = frame.f_locals
+    variables = dict(snapshot)
+    is_unshared = sys.getrefcount(snapshot) <= 3  # by the frame, the variable here, and the argument
+    if type(snapshot) is dict and is_unshared and sys.gettrace() is None:
+        for name in frame.f_code.co_varnames:
+            snapshot.pop(name, None)
+    return variables
 
 
 def _parts(value: Any) -> Iterable[Tuple[str, Any]]:

@@ -38,6 +38,7 @@ class Recorder:
         self._in_module, self._in_backward, self._in_step = _Nesting(), _Nesting(), _Nesting()
         self._optimizer_types: Set[type] = set()
         self._trained: Dict[str, Any] = {}
+        """The leaves by name; None for a name that is given to a new leaf in every step."""
         self._jitter = torch.Generator() if settings.jitter else None
 
     def install(self) -> None:
@@ -87,7 +88,9 @@ class Recorder:
             backward(tensors, *args, **kwargs)
         reached = [leaf for leaf in leaves if leaf.grad is not None]
         named = list(zip(self.names.of(reached), reached))
-        self._trained.update(named)
+        for name, leaf in named:
+            is_lasting = self._trained.setdefault(name, leaf) is leaf or isinstance(leaf, torch.nn.Parameter)
+            self._trained[name] = leaf if is_lasting else None
         self._record_gradients([(name, leaf, leaf.grad) for name, leaf in named], outermost)
         if self._jitter:
             for leaf in reached:
@@ -133,7 +136,7 @@ class Recorder:
     def finish(self) -> None:
         """Record the state that is left, which covers updates by hand, running statistics and target networks."""
         self.names.search()
-        state = dict(self._trained)
+        state = {name: leaf for name, leaf in self._trained.items() if leaf is not None}
         for name, module in self.names.modules.items():
             state.update(module.named_parameters(prefix=name))
             state.update(module.named_buffers(prefix=name))

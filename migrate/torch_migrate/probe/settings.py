@@ -5,6 +5,8 @@ import os
 from typing import Dict, List, NamedTuple, Optional, Sequence
 
 VARIABLE = "TORCH_MIGRATE_PROBE"
+BOOT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
+"""A Python that has this folder on PYTHONPATH starts the probe."""
 
 
 class Slope(NamedTuple):
@@ -44,8 +46,7 @@ class Settings(NamedTuple):
         path = os.path.join(folder, "settings.json")
         with open(path, "w", encoding="utf-8") as file:
             json.dump(self._asdict(), file)
-        boot = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
-        search_path = os.pathsep.join(filter(None, [boot, os.environ.get("PYTHONPATH")]))
+        search_path = os.pathsep.join(filter(None, [BOOT, os.environ.get("PYTHONPATH")]))
         # pytest compiles the files that it rewrites by itself, which would bypass `sources.py`.
         pytest = os.environ.get("PYTEST_ADDOPTS", "") + " --assert=plain"
         return {**os.environ, VARIABLE: path, "PYTHONPATH": search_path, "PYTEST_ADDOPTS": pytest}

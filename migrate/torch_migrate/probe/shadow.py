@@ -10,8 +10,9 @@ import functools
 import io
 import os
 import shutil
+import sys
 import threading
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Tuple
 
 from .patching import Function, after_import, wrap
 
@@ -87,7 +88,7 @@ class Shadow:
         return own
 
 
-def _split(path: str) -> "tuple[str, str]":
+def _split(path: str) -> Tuple[str, str]:
     folder, name = os.path.split(path.rstrip(os.sep) or os.sep)
     if name in ("", os.curdir, os.pardir):
         return os.path.split(os.path.realpath(path))
@@ -117,7 +118,7 @@ class _Redirection(threading.local):
 
 
 def install(shadow: Shadow) -> None:
-    """Redirect Python's file functions and torch's own writer."""
+    """Redirect Python's file functions and the native writers of torch and OpenCV."""
     redirect = _Redirection().apply
     to_replace = functools.partial(shadow.to_write, keep=False)
 
@@ -155,21 +156,18 @@ def install(shadow: Shadow) -> None:
         "chdir": paths(path=lambda path: shadow.own_folder(os.path.realpath(path))),
     }.items():
         for name in names.split():
+            follows = getattr(os, name, None) in os.supports_follow_symlinks
             wrap(os, name, handler)
+            os.supports_follow_symlinks.update([getattr(os, name)] if follows else [])
     # Working from folder descriptors, rmtree would follow a link out of the mirror.
     vars(shutil).update(_use_fd_functions=False, _rmtree_impl=vars(shutil)["_rmtree_unsafe"])
-
-    def writer(module: str, owner: str, function: str, handler: Function) -> None:
-        def patch() -> None:
-            found = functools.reduce(getattr, owner.split(), __import__(module))
-            wrap(found, function, handler)
-
-        after_import(module, patch)
 
     def save(original: Function, obj: Any, f: Any, *args: Any, **kwargs: Any) -> Any:
         return original(obj, redirect(to_replace, f), *args, **kwargs)
 
-    writer("torch", "", "save", save)
-    writer("torch", "serialization", "save", save)
-    writer("torch", "jit", "save", save)
-    writer("cv2", "", "imwrite", paths(filename=to_replace))
+    def redirect_torch() -> None:
+        for module in ("torch", "torch.serialization", "torch.jit"):
+            wrap(sys.modules[module], "save", save)
+
+    after_import("torch", redirect_torch)
+    after_import("cv2", lambda: wrap(sys.modules["cv2"], "imwrite", paths(filename=to_replace)))

@@ -7,7 +7,6 @@ import os
 import shlex
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
@@ -20,7 +19,7 @@ from torch_migrate.verify.devices import verify_change
 from torch_migrate.verify.edits import FileDiff
 from torch_migrate.verify.options import RunOptions, add_run_options, find_python
 from torch_migrate.verify.report import Report
-from torch_migrate.verify.runs import default_python, fissix_folder
+from torch_migrate.verify.runs import default_python, fissix_folder, scratch_folder
 from torch_migrate.verify.trial import Change
 from torch_migrate.verify.workspace import Program
 from torch_migrate_codemods.version import TODAY, Version
@@ -150,7 +149,7 @@ def legacy(argv: list[str]) -> int:
         version = original.version
         print(f"torch-migrate: running as torch {version}: {original.reason}", file=sys.stderr, flush=True)
     settings = Settings(version=version if version < TODAY else None, fissix=fissix_folder())
-    with tempfile.TemporaryDirectory(prefix="torch-migrate-") as folder:
+    with scratch_folder() as folder:
         command = [python, "--", str(arguments.script), *arguments.arguments]
-        status = subprocess.run(command, env=settings.environment(folder), check=False).returncode
+        status = subprocess.run(command, env=settings.environment(str(folder)), check=False).returncode
     return status if status >= 0 else 128 - status

@@ -1,15 +1,13 @@
 """Verify a change on each device."""
 
 import os
-import tempfile
-from pathlib import Path
 
 from torch_migrate.errors import UsageError
 from torch_migrate.verify.edits import Edit
 from torch_migrate.verify.judge import Judge
 from torch_migrate.verify.options import RunOptions
 from torch_migrate.verify.report import Outcome, Report, Verdict
-from torch_migrate.verify.runs import Runner, default_python, has_gpu
+from torch_migrate.verify.runs import Runner, default_python, has_gpu, scratch_folder
 from torch_migrate.verify.trial import Change, Trial
 
 
@@ -37,8 +35,8 @@ class _Verification:
         return Report(outcomes, self.change.edits, [edit for edit in self.change.edits if edit not in self.executed])
 
     def _judge(self, device: str) -> Outcome:
-        with tempfile.TemporaryDirectory(prefix="torch-migrate-") as scratch:
-            trial = Trial(self.change, self.options, device, Runner(Path(scratch).resolve(), self.options.timeout))
+        with scratch_folder() as scratch:
+            trial = Trial(self.change, self.options, device, Runner(scratch, self.options.timeout))
             judge = Judge(trial)
             outcome = judge.decide()
             self.executed |= trial.executed

@@ -9,6 +9,7 @@ from pathlib import Path
 from torch_migrate.verify.traces import Place
 
 _NO_CODE = re.compile(rb"\s*((else|try|finally)\s*:|[)\]},:]*)\s*(#.*)?")
+_EXPLICIT_CUT = re.compile(rb"\.detach_?\(|\bno_grad\b|\.item\(")
 _CUT = re.compile(rb"\.data\b|detach|volatile|no_grad|grad_enabled|\.item\(|\btensor\(|\bVariable\(|\bfloat\(")
 
 
@@ -37,6 +38,21 @@ class FileDiff:
             if changed:
                 added = [Edit(self.new_path, line, removed=False) for line in _code(self._new, new)]
                 yield from added or (Edit(self.old_path, line, removed=True) for line in _code(self._old, old))
+
+    def replaced(self) -> Iterator[Place]:
+        """The original's lines that change, and those on both sides of an insertion."""
+        for changed, old, _ in self._blocks:
+            if changed:
+                yield from ((self.old_path, line) for line in old or (old.start - 1, old.start))
+
+    def drops_cut(self, faulty: set[Place]) -> bool:
+        """Whether a `detach` or a `no_grad` goes that no finding holds to be a fault."""
+        balance = 0
+        for changed, old, new in self._blocks:
+            if changed and not any((self.old_path, line) in faulty for line in old):
+                balance += sum(len(_EXPLICIT_CUT.findall(self._old[line - 1])) for line in old)
+                balance -= sum(len(_EXPLICIT_CUT.findall(self._new[line - 1])) for line in new)
+        return balance > 0
 
     def suspects(self, faulty: set[Place]) -> Iterator[Place]:
         """The result's lines where a cut in the graph would be new, or would be a fault that is still there."""

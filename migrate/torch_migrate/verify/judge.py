@@ -44,6 +44,8 @@ class Judge:
         before = self.before
         if before.error and not self.crash:
             reason = f"the original fails, for a reason that no finding explains: {_first_line(before.error)}"
+            if before.trace.first("torch") and not self.trial.options.before_python:
+                self.notes.append(f"it was run as code for torch {self.trial.change.original.version}; see --from")
             return self._outcome(Verdict.INCONCLUSIVE, reason, failed=before)
         if before.status is None:
             return self._outcome(Verdict.INCONCLUSIVE, f"the original {self._too_slow()}", failed=before)
@@ -64,8 +66,9 @@ class Judge:
         """The runs differ: see whether that is the migration's doing, and if so whether it is a repair."""
         before, after = comparison.before, comparison.after
         again = self.trial.run_original().trace
-        control = Comparison(before, again, unstable=(unstable := unstable_numbers(before, again)))
-        if control.difference and control.difference.position <= difference.position:
+        unstable = unstable_numbers(before, again)
+        control = Comparison(before, again, unstable=unstable)
+        if control.difference:
             reason = "the original differs from itself when run twice, so the migration cannot be judged"
             return self._outcome(Verdict.INCONCLUSIVE, reason, control.difference)
         if unstable and difference.kind == "print":
@@ -74,7 +77,7 @@ class Judge:
             if not comparison.difference:
                 return self._conclude(comparison)
             difference = comparison.difference
-        lost = predicted_loss(self.before, self.trial.change.original.predictions)
+        lost = predicted_loss(self.before, self.trial.change.addressed)
         if lost and (difference.kind == "backward" or (difference.kind == "step" and difference.error is None)):
             earlier = sum(event.position < difference.position for event in before.events("loss"))
             return self._check_repair(comparison, f"loses gradients as {lost} predicts", max(earlier - 1, 0))
@@ -98,6 +101,9 @@ class Judge:
         if nan := comparison.nans.get("backward") or comparison.nans.get("step"):
             reason = "both runs compute NaN, which proves nothing; memory that is read before it is written shows so"
             return self._outcome(Verdict.INCONCLUSIVE, reason, nan)
+        if not (before.first("start") and after.first("start")):
+            reason = "nothing was compared: the command starts no Python, or one that ignores PYTHONPATH (-E, -I, -S)"
+            return self._outcome(Verdict.INCONCLUSIVE, reason)
         edited = {(edit.path, 0) for edit in self.trial.change.edits}
         if edited and not edited & (before.reached() | after.reached()):
             return self._outcome(Verdict.INCONCLUSIVE, "the command loads none of the files that changed")

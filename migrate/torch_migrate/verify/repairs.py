@@ -42,6 +42,8 @@ def check_repair(trial: Trial, comparison: Comparison, backward: int) -> Finding
         return Finding(Verdict.MISMATCH, f"the result gives {frozen} no gradient")
     if nan := _first_nan(comparison.after):
         return Finding(Verdict.INCONCLUSIVE, "the result computes NaN", nan)
+    if any(diff.drops_cut(trial.change.predicted) for diff in trial.change.diffs):
+        return Finding(Verdict.INCONCLUSIVE, "the result also drops a `detach` or `no_grad`, which nothing can judge")
     where = f" ({show(new.place)})" if new.place else ""
     note = f"finite differences were taken at step {new['step']}{where}; the steps after it have no reference"
     return _check_slope(trial, backward)._replace(note=note)

@@ -9,16 +9,20 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
+import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from torch_migrate.errors import UsageError
-from torch_migrate.probe.settings import Settings
+from torch_migrate.probe.settings import BOOT, Settings
 from torch_migrate.verify import landlock
 from torch_migrate.verify.traces import Trace
 from torch_migrate.verify.workspace import Program, prepare
 
 _OUTPUT_BYTES = 1 << 16
+_LAUNCHER = '#!/bin/sh\nPYTHONPATH={boot}${{PYTHONPATH:+:$PYTHONPATH}} exec {python} "$@"\n'
 _INTERPRETER = re.compile(r"""^\s*(?:'[^']*/|"[^"]*/|[^\s'"=]*/)?(?:python[\d.]*|(pytest))['"]?(?=\s|$)""")
 
 
@@ -58,6 +62,16 @@ def fissix_folder() -> str:
     return str(Path(spec.origin).parent.parent)
 
 
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder. While it exists SIGTERM is an exception, so that the runs end and it is removed."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, previous)
+        yield Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="torch-migrate-"))).resolve()
+
+
 class Runner:
     """Runs programs one after another at the same path, so that they print the same paths."""
 
@@ -72,7 +86,7 @@ class Runner:
         try:
             cwd = prepare(program, self.scratch)
             environment = self._environment(settings, python) | {"PWD": cwd}
-            status = self._wait(_with_interpreter(program.command, python), cwd, environment)
+            status = self._wait(_adapted(program.command, python), cwd, environment)
             self._count += 1
             trace = folders[0].rename(self.scratch / f"trace-{self._count}")
         finally:
@@ -88,13 +102,14 @@ class Runner:
             environment["CUDA_VISIBLE_DEVICES"] = ""
         else:
             environment |= {"CUBLAS_WORKSPACE_CONFIG": ":4096:8", "NVIDIA_TF32_OVERRIDE": "0"}
-        # `python` means the chosen interpreter, also inside a shell script. With none chosen, it is a last resort.
-        interpreter, launchers = python or sys.executable, self.scratch / "bin"
+        # In the command and in the shell scripts that it runs, `python` is the chosen one and keeps the probe.
         for name in ("python", "python3"):
-            (launchers / name).write_text(f'#!/bin/sh\nexec {shlex.quote(interpreter)} "$@"\n')
-            (launchers / name).chmod(0o755)
-        ours, theirs = [str(launchers), os.path.dirname(interpreter)], [environment.get("PATH", os.defpath)]
-        environment["PATH"] = os.pathsep.join(ours + theirs if python else theirs + ours)
+            interpreter = python or os.path.abspath(shutil.which(name) or sys.executable)
+            launcher = self.scratch / "bin" / name
+            launcher.write_text(_LAUNCHER.format(boot=shlex.quote(BOOT), python=shlex.quote(interpreter)))
+            launcher.chmod(0o755)
+        folders = [str(self.scratch / "bin"), python and os.path.dirname(python), environment.get("PATH", os.defpath)]
+        environment["PATH"] = os.pathsep.join(filter(None, folders))
         return environment
 
     def _wait(self, command: str, cwd: str, environment: dict[str, str]) -> int | None:
@@ -125,7 +140,9 @@ class Runner:
             return file.read().decode(errors="replace").replace(str(self.scratch / "fs"), "")
 
 
-def _with_interpreter(command: str, python: str | None) -> str:
+def _adapted(command: str, python: str | None) -> str:
+    """The command with the chosen interpreter, and with the probe on any PYTHONPATH that it sets."""
+    command = re.sub(r"(?<![^\s;&(])PYTHONPATH=", lambda match: match[0] + shlex.quote(BOOT) + os.pathsep, command)
     if python is None:
         return command
     return _INTERPRETER.sub(lambda match: shlex.quote(python) + (" -m pytest" if match[1] else ""), command)

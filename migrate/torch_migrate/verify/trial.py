@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from torch_migrate.claims import Original
+from torch_migrate.claims import Original, Prediction
 from torch_migrate.probe.settings import Settings, Slope
 from torch_migrate.verify.edits import Edit, FileDiff, by_file
 from torch_migrate.verify.options import RunOptions
@@ -30,6 +30,16 @@ class Change:
     @cached_property
     def predicted(self) -> set[Place]:
         return {(prediction.path.resolve(), prediction.line) for prediction in self.original.predictions}
+
+    @property
+    def addressed(self) -> list[Prediction]:
+        """The predictions with an end in the code that changed."""
+        touched = {place for diff in self.diffs for place in diff.replaced()}
+        return [
+            claim
+            for claim in self.original.predictions
+            if any((path.resolve(), line) in touched for path, line in [(claim.path, claim.line), *claim.places])
+        ]
 
 
 class Trial:

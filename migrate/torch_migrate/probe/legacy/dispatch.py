@@ -21,7 +21,7 @@ Handler = Callable[..., Any]
 """Called as `handler(operation, *args, **kwargs)`, where `operation` is the next handler or today's function."""
 
 _handlers: Dict[str, List[Handler]] = {}
-_outermost: List[Handler] = []
+_general: Optional[Handler] = None
 _MISSING: Any = object()
 _NAMESPACES = (torch, torch.nn.functional)
 _TP_AS_SEQUENCE, _SQ_ITEM, _SQ_ITEM_SLOT = (
@@ -99,8 +99,9 @@ def handles(names: str) -> Callable[[Handler], Handler]:
 
 
 def handles_all(handler: Handler) -> None:
-    """Register `handler(name, operation, args, kwargs)` for every operation, outside all other handlers."""
-    _outermost.append(handler)
+    """Set the one `handler(name, operation, args, kwargs)` of every operation, outside all other handlers."""
+    global _general
+    _general = handler
 
 
 def operation(name: str, function: Function) -> Function:
@@ -110,7 +111,7 @@ def operation(name: str, function: Function) -> Function:
         inner = functools.partial(handler, inner)
 
     def old(*args: Any, **kwargs: Any) -> Any:
-        return _outermost[0](name, inner, args, kwargs) if _outermost else inner(*args, **kwargs)
+        return _general(name, inner, args, kwargs) if _general else inner(*args, **kwargs)
 
     return functools.update_wrapper(old, function, updated=())
 
@@ -124,7 +125,7 @@ _SPECIAL = {f"__{side}{name}__" for name in _OPERATORS.split() for side in ("", 
 def _is_operation(name: str, value: Any, owner: Any) -> bool:
     if name in _handlers:
         return callable(value) and not isinstance(value, type)
-    if not _outermost or (name.startswith("_") and name not in _SPECIAL):
+    if not _general or (name.startswith("_") and name not in _SPECIAL):
         return False
     if owner is torch:  # its functions on tensors are those that the C++ core or `torch.functional` defines
         return callable(value) and (hasattr(torch._C._VariableFunctions, name) or name in torch.functional.__all__)
@@ -143,7 +144,7 @@ def activate() -> None:
     _stay_no_sequence(torch.Tensor)
 
 
-def _stay_no_sequence(kind: type) -> None:
+def _stay_no_sequence(kind: Any) -> None:
     """Undo a side effect of setting `__getitem__` on a class: C code, torch's too, takes it for a sequence."""
     words = ctypes.POINTER(ctypes.c_void_p)
     sequence_methods = ctypes.cast(ctypes.cast(id(kind), words)[_TP_AS_SEQUENCE], words)
@@ -161,10 +162,15 @@ def _route_modules() -> None:
 
     @functools.lru_cache(maxsize=None)
     def route(kind: Any) -> Function:
-        forward = inspect.unwrap(kind.forward)
-        source = getattr(getattr(forward, "__code__", None), "co_filename", "<unknown>")
-        if is_users(source) or issubclass(kind, (torch.nn.Sequential, torch.nn.DataParallel)):
-            return call
-        return operation(next(base for base in kind.__mro__ if "forward" in vars(base)).__name__, call)
+        layer = next(base for base in kind.__mro__ if "forward" in vars(base))
+        return operation(layer.__name__, call) if _is_layer(layer) else call
 
     wrap(torch.nn.Module, "__call__", lambda _, *args, **kwargs: route(args[0].__class__)(*args, **kwargs))
+    for kind in set(filter(inspect.isclass, vars(torch.nn).values())):
+        if "forward" in vars(kind) and _is_layer(kind):
+            show(kind, "forward", operation(kind.__name__, vars(kind)["forward"]))
+
+
+def _is_layer(kind: type) -> bool:
+    source = getattr(sys.modules.get(kind.__module__), "__file__", None) or "<unknown>"
+    return not is_users(source) and kind not in (torch.nn.Module, torch.nn.Sequential, torch.nn.DataParallel)

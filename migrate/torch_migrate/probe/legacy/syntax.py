@@ -10,6 +10,7 @@ import operator
 import os
 import re
 import sys
+import token
 import warnings
 from typing import Any, List, Optional, Sequence, Set
 
@@ -17,7 +18,7 @@ from ..patching import Function
 from ..sources import provide
 
 # Those of 2to3's fixers that restore a meaning. None of them but tuple_params adds a line.
-_FIXERS = """basestring dict except exec filter funcattrs has_key import imports imports2 itertools itertools_imports
+_FIXERS = """basestring dict except exec filter funcattrs has_key imports imports2 itertools itertools_imports
     long map methodattrs ne next nonzero numliterals print raise raw_input renames repr tuple_params unicode xrange
     zip"""
 _PYTHON2_BUILTINS = {"xrange", "raw_input", "basestring"}
@@ -57,7 +58,9 @@ class OldSyntax:
                 self.report("translated", language="`async=`")
                 return tree
         text = re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].expandtabs(8), text)
-        tree = _parsed(self._refactor(text, filename, _FIXERS.split()), filename)
+        in_package = os.path.dirname(os.path.abspath(filename)) not in map(os.path.abspath, sys.path)
+        fixers = _FIXERS.split() + ["import"] * in_package  # the fixer of implicit relative imports
+        tree = _parsed(self._refactor(text, filename, fixers), filename)
         if tree is None:
             return None
         self.python2 = True
@@ -78,8 +81,8 @@ class OldSyntax:
             tree = tool.refactor_string(text, os.path.abspath(filename))
             if tree is not None:
                 for leaf in tree.leaves():
-                    if leaf.value == "async" and getattr(leaf.next_sibling, "value", "") not in ("for", "with"):
-                        leaf.value = "async" if "async_" in repr(leaf.parent).partition("[")[0] else "non_blocking"
+                    if leaf.value == "async" and leaf.type == token.NAME:  # in `async def` it is a token of its own
+                        leaf.value = "non_blocking"
                 return str(tree)
         return None
 

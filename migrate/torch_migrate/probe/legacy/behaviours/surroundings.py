@@ -2,6 +2,7 @@
 
 import collections
 import collections.abc
+import functools
 import sys
 import time
 from typing import Any
@@ -40,3 +41,24 @@ def removed_aliases() -> None:
             show(sys.modules["numpy"], kind.__name__, kind)
 
     after_import("numpy", restore_numpy)
+
+
+@until(0, 4)
+def arrays_as_numbers() -> None:
+    """NumPy took an array of one element for a number, as in `float(loss.data.numpy())`."""
+
+    @functools.lru_cache(maxsize=None)
+    def convertible() -> type:
+        ndarray = sys.modules["numpy"].ndarray
+        methods = {
+            "__float__": lambda self: float(self.item()),
+            "__int__": lambda self: int(self.item()),
+            "__reduce_ex__": lambda self, protocol: self.view(ndarray).__reduce__(),
+            "__array_wrap__": lambda self, result, *_: result.view(type(self)) if result.ndim else result[()],
+        }
+        return type("array", (ndarray,), methods)
+
+    @handles("numpy")
+    def numpy(function: Any, *args: Any, **kwargs: Any) -> Any:
+        array = function(*args, **kwargs)
+        return array.view(convertible()) if array.size == 1 and array.ndim else array

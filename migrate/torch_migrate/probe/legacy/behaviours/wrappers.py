@@ -45,6 +45,7 @@ def variables() -> None:
     show(torch, "is_tensor", lambda value: isinstance(value, torch.Tensor) and kind_of(value) == PLAIN)
     show(torch.Tensor, "volatile", property(lambda tensor: kind_of(tensor) == VOLATILE, _set_volatile))
     show(torch.Tensor, "__iter__", _iterator())
+    show(torch.Tensor, "__format__", lambda t, spec: format(t.item() if spec and t.numel() == 1 else t, spec))
     for name in ("grad", "_grad"):
         show(torch.Tensor, name, property(_gradient_of, lambda tensor, value: setattr(tensor, "grad", value)))
 

@@ -1,0 +1,47 @@
+"""Functions that torch has since removed."""
+
+import types
+from typing import Any
+
+import torch
+from torch import linalg
+from torch.nn import functional
+
+from ...patching import Function
+from ..dispatch import operation, show
+from ..releases import until
+
+
+def _restore(name: str, function: Function) -> None:
+    for owner in (torch, torch.Tensor):
+        show(owner, name, operation(name, function))
+
+
+@until(1, 13)
+def symmetric_eigenvalues() -> None:
+    """`symeig` existed."""
+
+    def symeig(matrix: Any, eigenvectors: bool = False, upper: bool = True) -> Any:
+        return tuple(linalg.eigh(matrix, UPLO="U" if upper else "L"))
+
+    _restore("symeig", symeig)
+
+
+@until(1, 2)
+def lapack_names() -> None:
+    """`gesv`, `potrf`, `potrs` and `trtrs` existed."""
+    _restore("gesv", lambda b, a: (linalg.solve(a, b), linalg.lu_factor(a)[0]))
+    _restore("potrf", lambda a, upper=True: linalg.cholesky(a, upper=upper))
+    _restore("potrs", lambda b, u, upper=True: torch.cholesky_solve(b.reshape(len(b), -1), u, upper))
+    _restore("trtrs", torch.triangular_solve)
+
+
+@until(0, 4)
+def embedding_backend() -> None:
+    """`embed._backend.Embedding.apply` looked rows up in any weight."""
+
+    def embedding(words: Any, weight: Any, padding_idx: int, *rest: Any) -> Any:
+        return functional.embedding(words, weight, None if padding_idx == -1 else padding_idx, *rest)
+
+    backend = types.SimpleNamespace(Embedding=types.SimpleNamespace(apply=operation("embedding", embedding)))
+    show(torch.nn.Embedding, "_backend", backend)
