@@ -72,6 +72,12 @@ def test_python_2_in_several_files(run):
     assert output.out == "halves 3 3.5 ['0', '1'] 1 8 ['--from', 'x'] 2\n"
 
 
+@pytest.mark.parametrize(("prelude", "half"), [("", "3"), ("xrange = range", "3.5")])
+def test_a_builtin_of_python_2_tells_the_language(run, prelude, half):
+    source = prelude + "\nfor _ in xrange(1):\n    print(7 / 2)\n"
+    assert run({"main.py": source}, "--from", "0.3", "main.py").out == half + "\n"
+
+
 def test_async_is_renamed_only_where_it_is_a_name(run):
     source = """\
         def copy(async=False):
@@ -102,7 +108,7 @@ def test_torch_keeps_todays_semantics_for_itself(run):
 
 
 def test_a_file_that_no_python_reads_is_named(run):
-    output = run({"main.py": "x = 1\ndef f(:\n"}, "--from", "0.3", "main.py", status=1)
+    output = run({"main.py": "print 1\ndef f(a, a=1, b):\n    pass\n"}, "--from", "0.3", "main.py", status=1)
     assert 'main.py", line 2' in output.err
     assert "SyntaxError" in output.err
 

@@ -154,6 +154,7 @@ def test_both_runs_in_the_old_environment():
         ("a.py a.py --steps 0", "--steps must be at least 1"),
         ("a.py a.py --timeout nan", "--timeout must be a positive"),
         ("a.py a.py --python ./nothing", "./nothing is not an interpreter"),
+        ("a.py a.py --before-python false", "false is not Python 3.6 or later"),
         ("a.py a.py --from seven", "'seven' is not a torch version"),
         ("a.py", "AFTER"),
     ],

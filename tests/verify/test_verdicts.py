@@ -1,5 +1,7 @@
 """What is compared, and what the report says about it."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.verify.support import TRAINING, changed, expect, told, verify
@@ -187,6 +189,12 @@ def test_a_printed_nan_is_mentioned():
 def test_a_command_that_loads_no_changed_file_proves_nothing():
     report = verify({"train.py": TRAINING, "other.py": "a = 1\n"}, {"other.py": "a = 2\n"})
     expect(report, "inconclusive", "loads none of the files that changed")
+
+
+def test_a_failed_run_shows_its_own_traceback():
+    report = verify(TRAINING, changed(TRAINING, "net(x)", "net(y)"))
+    expect(report, "mismatch", f'File "{Path.cwd()}/train.py", line 6', "shapes cannot be multiplied")
+    assert "/probe/" not in told(report)
 
 
 def test_terminal_escapes_do_not_get_through():

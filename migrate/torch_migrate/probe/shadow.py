@@ -7,6 +7,7 @@ the folders on the way are expanded into real folders of links, and the file's l
 import builtins
 import contextlib
 import functools
+import inspect
 import io
 import os
 import shutil
@@ -159,6 +160,11 @@ def install(shadow: Shadow) -> None:
             follows = getattr(os, name, None) in os.supports_follow_symlinks
             wrap(os, name, handler)
             os.supports_follow_symlinks.update([getattr(os, name)] if follows else [])
+    # Before Python 3.11 pathlib keeps the functions that it found, and a .pth file may have imported it already.
+    accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)
+    for name, function in list(vars(accessor).items()) if accessor else ():
+        if inspect.isbuiltin(function):
+            setattr(accessor, name, getattr(io if function.__module__ == "io" else os, function.__name__))
     # Working from folder descriptors, rmtree would follow a link out of the mirror.
     vars(shutil).update(_use_fd_functions=False, _rmtree_impl=vars(shutil)["_rmtree_unsafe"])
 

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import sys
 import traceback
 from typing import Optional
 
@@ -48,6 +49,8 @@ def _start_recording(settings: Settings, scratch: str) -> Trace:
 def _start_torch(settings: Settings, trace: Optional[Trace], report: Function) -> None:
     import torch
 
+    if not hasattr(torch, "device"):
+        sys.exit(f"torch-migrate: torch {torch.__version__} cannot be recorded; without --before-python it is emulated")
     from . import devices
 
     if settings.device == "cpu" or (settings.device == "auto" and not torch.cuda.is_available()):

@@ -4,6 +4,7 @@ import argparse
 import math
 import os
 import shutil
+import subprocess
 from dataclasses import dataclass
 
 from torch_migrate.errors import UsageError
@@ -38,6 +39,9 @@ def find_python(name: str | None, option: str) -> str | None:
     found = shutil.which(os.path.expanduser(name))
     if found is None:
         raise UsageError(f"{option}: {name} is not an interpreter that can be run")
+    check = [found, "-c", "import sys; sys.exit(sys.version_info < (3, 6))"]
+    if subprocess.run(check, capture_output=True, check=False).returncode:
+        raise UsageError(f"{option}: {name} is not Python 3.6 or later")
     return os.path.abspath(found)  # not resolved: a virtual environment's python is a link
 
 

@@ -22,6 +22,7 @@ from torch_migrate.verify.traces import Trace
 from torch_migrate.verify.workspace import Program, prepare
 
 _OUTPUT_BYTES = 1 << 16
+_PROBE_FRAME = re.compile(rf'(?m)^  File "{re.escape(os.path.dirname(BOOT))}/.*\n(    .*\n)*')
 _LAUNCHER = '#!/bin/sh\nPYTHONPATH={boot}${{PYTHONPATH:+:$PYTHONPATH}} exec {python} "$@"\n'
 _INTERPRETER = re.compile(r"""^\s*(?:'[^']*/|"[^"]*/|[^\s'"=]*/)?(?:python[\d.]*|(pytest))['"]?(?=\s|$)""")
 
@@ -137,7 +138,8 @@ class Runner:
     def _output(self) -> str:
         with (self.scratch / "output").open("rb") as file:
             file.seek(max(os.fstat(file.fileno()).st_size - _OUTPUT_BYTES, 0))
-            return file.read().decode(errors="replace").replace(str(self.scratch / "fs"), "")
+            text = file.read().decode(errors="replace")
+        return _PROBE_FRAME.sub("", text).replace(str(self.scratch / "fs"), "")
 
 
 def _adapted(command: str, python: str | None) -> str:

@@ -11,7 +11,6 @@ import os
 import re
 import sys
 import token
-import warnings
 from typing import Any, List, Optional, Sequence, Set
 
 from ..patching import Function
@@ -22,7 +21,7 @@ _FIXERS = """basestring dict except exec filter funcattrs has_key imports import
     long map methodattrs ne next nonzero numliterals print raise raw_input renames repr tuple_params unicode xrange
     zip"""
 _PYTHON2_BUILTINS = {"xrange", "raw_input", "basestring"}
-_PORTABLE = re.compile(r"version_info|\bPY[23]\b|NameError|import \*")
+_PORTABLE = re.compile(rb"version_info|\bPY[23]\b|NameError|import \*")
 
 
 class OldSyntax:
@@ -34,41 +33,44 @@ class OldSyntax:
         """One file that needs Python 2 shows that the files loaded after it ran on Python 2 as well."""
 
     def parse(self, source: bytes, filename: str) -> ast.Module:
-        try:
-            tree = ast.parse(source, filename)
-        except SyntaxError as error:
-            translated = self._translate(source, filename)
-            if translated is None:
-                raise error from None
-            tree = translated
-        else:
-            if self.python2 or (self.is_old and _needs_python2(tree, source)):
-                tree = self._translate(source, filename, python2=True) or tree
+        tree = self._parse(source, filename)
         return _OldTypes().visit(tree) if self.has_variables else tree
 
-    def _translate(self, source: bytes, filename: str, python2: bool = False) -> Optional[ast.Module]:
-        try:
-            text = importlib.util.decode_source(source) + "\n"
-        except (SyntaxError, UnicodeDecodeError):
-            return None
-        if not (python2 or self.python2):
-            renamed = self._refactor(text, filename, [])
-            tree = _parsed(renamed, filename)
-            if tree and not _needs_python2(tree, source):
-                self.report("translated", language="`async=`")
-                return tree
-        text = re.sub(r"(?m)^[ \t]+", lambda indent: indent[0].expandtabs(8), text)
+    def _parse(self, source: bytes, filename: str) -> ast.Module:
+        """Try each reading in turn. If none works, the error of the one that got furthest is the real one."""
+        as_python3 = [self._as_it_is, self._with_async_renamed]
+        python2_first = self.python2 or (self.is_old and _needs_python2(source))
+        errors = []
+        for read in [self._as_python2, *as_python3] if python2_first else [*as_python3, self._as_python2]:
+            try:
+                return read(source, filename)
+            except SyntaxError as error:
+                errors.append(error)
+        raise max(errors, key=lambda error: error.lineno or 0)
+
+    def _as_it_is(self, source: bytes, filename: str) -> ast.Module:
+        return ast.parse(source, filename)
+
+    def _with_async_renamed(self, source: bytes, filename: str) -> ast.Module:
+        tree = ast.parse(self._refactor(source, filename, []), filename)
+        self.report("translated", language="`async=`")
+        return tree
+
+    def _as_python2(self, source: bytes, filename: str) -> ast.Module:
         in_package = os.path.dirname(os.path.abspath(filename)) not in map(os.path.abspath, sys.path)
         fixers = _FIXERS.split() + ["import"] * in_package  # the fixer of implicit relative imports
-        tree = _parsed(self._refactor(text, filename, fixers), filename)
-        if tree is None:
-            return None
+        source = re.sub(rb"(?m)^[ \t]+", lambda indent: indent[0].expandtabs(8), source)
+        tree = ast.parse(self._refactor(source, filename, fixers), filename)
         self.python2 = True
         self.report("translated", language="Python 2")
         return _Python2(true_division="division" in _futures(tree)).visit(tree)  # type: ignore[no-any-return]
 
-    def _refactor(self, text: str, filename: str, fixers: List[str]) -> Optional[str]:
-        """The text after these fixers, with `async` renamed. None if no Python can read it."""
+    def _refactor(self, source: bytes, filename: str, fixers: List[str]) -> str:
+        """The text after these fixers, with `async` renamed."""
+        try:
+            text = importlib.util.decode_source(source) + "\n"
+        except UnicodeDecodeError as error:
+            raise SyntaxError(str(error)) from None
         sys.path.append(self.fissix)
         try:
             refactor = importlib.import_module("fissix.refactor")
@@ -84,16 +86,7 @@ class OldSyntax:
                     if leaf.value == "async" and leaf.type == token.NAME:  # in `async def` it is a token of its own
                         leaf.value = "non_blocking"
                 return str(tree)
-        return None
-
-
-def _parsed(text: Optional[str], filename: str) -> Optional[ast.Module]:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return None if text is None else ast.parse(text, filename)
-    except SyntaxError:
-        return None
+        raise SyntaxError(f"no Python can read {filename}")
 
 
 def _futures(tree: ast.Module) -> List[str]:
@@ -101,8 +94,14 @@ def _futures(tree: ast.Module) -> List[str]:
     return [alias.name for node in imports for alias in node.names]
 
 
-def _needs_python2(tree: ast.Module, source: bytes) -> bool:
-    """Whether a file that parses uses a built-in of Python 2, with no provision for Python 3."""
+def _needs_python2(source: bytes) -> bool:
+    """Whether a file uses a built-in of Python 2, with no provision for Python 3."""
+    if not any(name.encode() in source for name in _PYTHON2_BUILTINS) or _PORTABLE.search(source):
+        return False
+    try:
+        tree = ast.parse(re.sub(rb"\basync(?=\s*=)", b"non_blocking", source))
+    except SyntaxError:
+        return False
     used: Set[str] = set()
     bound: Set[str] = set()
     for node in ast.walk(tree):
@@ -110,7 +109,7 @@ def _needs_python2(tree: ast.Module, source: bytes) -> bool:
             (used if isinstance(node.ctx, ast.Load) else bound).add(node.id)
         elif isinstance(node, (ast.alias, ast.FunctionDef)):
             bound.add(getattr(node, "asname", None) or node.name)
-    return bool((used - bound) & _PYTHON2_BUILTINS) and not _PORTABLE.search(source.decode("latin-1"))
+    return bool((used - bound) & _PYTHON2_BUILTINS)
 
 
 def _call(name: str, function: Function, place: Any, *arguments: ast.expr) -> Any:
