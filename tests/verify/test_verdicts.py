@@ -52,6 +52,7 @@ def test_a_mismatch_names_the_step_the_tensor_the_error_and_the_line():
         (ADAM, "lr=0.01", "lr=0.011", "after the optimizer's step differs"),
         (ADAM, "BatchNorm1d(4)", "BatchNorm1d(4, momentum=0.2)", "net.1.running_mean at the end differs"),
         (TRAINING, "0.1 * p.grad", "(0.1 + (step == 2)) * p.grad", "at the end differs"),
+        (TRAINING, "Tanh", "ReLU", "then, at step 1, the gradient of net."),
         (TRAINING, "range(3)", "range(2)", "the original makes this backward"),
         (TRAINING + "net(x)\n", "\nnet(x)\n", "\nnet(-x)\n", "the output of Sequential differs"),
         (TRAINING + "torch.autograd.grad(net(x).sum(), net[0].bias)\n", ".sum()", ".mean()", "gradient of net.0.bias"),
@@ -98,8 +99,8 @@ def test_a_renamed_variable_is_the_same_tensor():
 @pytest.mark.parametrize(
     "leak",
     [
-        "kept = [net(x) for _ in range(6)]",
-        "def evaluate():\n    return len([net(x) for _ in range(6)])\nevaluate()",
+        "kept = [net(x) for _ in range(3)]",
+        "def evaluate():\n    return len([net(x) for _ in range(8)])\nevaluate()",
         "kept = [(x @ net[0].weight.t()).tanh().sum() for _ in range(30)]",
     ],
 )
@@ -109,9 +110,7 @@ def test_graphs_that_pile_up_are_a_mismatch(leak):
 
 
 def test_losses_that_pile_up_are_a_mismatch_only_if_they_did_not_before():
-    fine = (
-        changed(TRAINING, "for step in range(3):", "total = 0\nfor step in range(20):") + "    total += loss.item()\n"
-    )
+    fine = changed(TRAINING, "for step in range(3):", "total = 0\nfor step in range(3):") + "    total += loss.item()\n"
     leaking = changed(fine, "loss.item()", "loss")
     expect(verify(fine, leaking), "mismatch", "graphs pile up")
     expect(verify(leaking, fine), "match")

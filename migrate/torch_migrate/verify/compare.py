@@ -56,14 +56,19 @@ class Comparison:
     first_rounding: int = field(default=sys.maxsize, init=False)
     """The position from which the runs agree only within rounding."""
     forwards_align: bool = field(default=True, init=False)
-    difference: Difference | None = field(default=None, init=False)
+    differences: dict[str, Difference] = field(default_factory=dict, init=False)
+    """By kind of event, the first difference."""
 
     def __post_init__(self) -> None:
         calls = self._pairs(*(_module_names(trace) for trace in (self.before, self.after)))
         self.forwards_align = all(old == new for old, new in calls)
         kinds = ["forward"] * self.forwards_align + ["backward", "step"] + ["final"] * (not self.partial)
         found = [self._compare_events(kind) for kind in kinds] + [self._compare_printed()]
-        self.difference = min(filter(None, found), key=lambda d: (d.step, d.position), default=None)
+        self.differences = {difference.kind: difference for difference in found if difference}
+
+    @property
+    def difference(self) -> Difference | None:
+        return min(self.differences.values(), key=lambda first: (first.step, first.position), default=None)
 
     def _pairs(self, old: Iterable[T], new: Iterable[T]) -> Iterator[tuple[T | None, T | None]]:
         pairs = itertools.zip_longest(old, new)
@@ -174,23 +179,3 @@ def pair_tensors(
         if partner or not by_name_only:
             yield entry, partner
     yield from ((None, entry) for entry in left)
-
-
-def graph_growth(before: Trace, after: Trace) -> Difference | None:
-    """Whether graphs pile up in the result. One step's more or less depends on when a variable is rebound."""
-    for old, new in zip(before.events("graphs"), after.events("graphs"), strict=False):
-        allowed = {
-            "unused": ("graphs that no backward uses", 2 * old["peaks"]["unused"] + 3),
-            "outputs": ("graphs of module outputs", 2 * max(old["peaks"]["outputs"], 1) + 1),
-            "losses": ("graphs of losses", 2 * old["peaks"]["losses"] + 1),
-            "nodes": ("graph nodes", 2 * max(old["peaks"]["nodes"], new["largest"])),
-        }
-        for measure, (what, limit) in allowed.items():
-            if new["peaks"][measure] > limit:
-                message = (
-                    f"graphs pile up: the result keeps {new['peaks'][measure]} {what} alive, "
-                    f"and the original {old['peaks'][measure]}"
-                )
-                place = Event({"place": new["places"].get(measure)}, new.position, new.numbers).place
-                return Difference("graphs", new["step"], message, place)
-    return None

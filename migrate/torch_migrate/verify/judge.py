@@ -1,7 +1,8 @@
 """Choose the reference, make the runs that the case calls for, and give the verdict on one device."""
 
-from torch_migrate.verify.compare import Comparison, Difference, graph_growth, unstable_numbers
+from torch_migrate.verify.compare import Comparison, Difference, unstable_numbers
 from torch_migrate.verify.faults import EXCUSES, Fault, predicted_crash, predicted_loss
+from torch_migrate.verify.growth import graph_growth
 from torch_migrate.verify.repairs import Finding, check_repair
 from torch_migrate.verify.report import Outcome, Verdict, count
 from torch_migrate.verify.runs import Run
@@ -26,12 +27,8 @@ class Judge:
         while True:
             run = trial.run_original()
             fault = predicted_crash(run, trial.change.original.predictions)
-            if (
-                fault
-                and fault.can_be_excused
-                and fault.symptom not in trial.excused
-                and not trial.options.before_python
-            ):
+            excusable = fault and fault.can_be_excused and not trial.options.before_python
+            if fault and excusable and fault.symptom not in trial.excused:
                 trial.excused.append(fault.symptom)
                 self.excused.append(fault)
             elif run.error and not fault and not trial.feign_gpu and run.trace.first("asked for a GPU"):
@@ -78,7 +75,8 @@ class Judge:
                 return self._conclude(comparison)
             difference = comparison.difference
         lost = predicted_loss(self.before, self.trial.change.addressed)
-        if lost and (difference.kind == "backward" or (difference.kind == "step" and difference.error is None)):
+        newly_trained = difference.kind == "step" and difference.error is None
+        if lost and difference.name and (difference.kind == "backward" or newly_trained):
             earlier = sum(event.position < difference.position for event in before.events("loss"))
             return self._check_repair(comparison, f"loses gradients as {lost} predicts", max(earlier - 1, 0))
         if difference.error and comparison.first_rounding < difference.position and self._amplifies(difference):
@@ -87,6 +85,9 @@ class Judge:
                 "rounding changes; compare fewer steps with --steps"
             )
             return self._outcome(Verdict.INCONCLUSIVE, reason, difference)
+        gradient = comparison.differences.get("backward")
+        if gradient and gradient is not difference:
+            self.notes.append(f"then, at step {gradient.step}, {gradient.message}")
         return self._outcome(Verdict.MISMATCH, "the result computes something else", difference)
 
     def _amplifies(self, difference: Difference) -> bool:
@@ -99,7 +100,7 @@ class Judge:
         """The runs agree as far as the original went."""
         before, after = comparison.before, comparison.after
         if nan := comparison.nans.get("backward") or comparison.nans.get("step"):
-            reason = "both runs compute NaN, which proves nothing; memory that is read before it is written shows so"
+            reason = "both runs compute NaN, which proves nothing (uninitialised memory reads as NaN here)"
             return self._outcome(Verdict.INCONCLUSIVE, reason, nan)
         if not (before.first("start") and after.first("start")):
             reason = "nothing was compared: the command starts no Python, or one that ignores PYTHONPATH (-E, -I, -S)"
@@ -116,9 +117,8 @@ class Judge:
             return self._outcome(Verdict.INCONCLUSIVE, "nothing was compared: the program computed nothing with torch")
         if self.excused:
             faults = " and ".join(map(str, self.excused))
-            return self._outcome(
-                Verdict.REPAIRED, f"the original crashes as {faults} predicts, and the result agrees with its reference"
-            )
+            reason = f"the original crashes as {faults} predicts, and the result agrees with its reference"
+            return self._outcome(Verdict.REPAIRED, reason)
         return self._outcome(Verdict.MATCH, "everything compared agrees")
 
     def _check_repair(self, comparison: Comparison, fault: str, backward: int) -> Outcome:
