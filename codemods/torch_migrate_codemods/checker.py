@@ -63,7 +63,10 @@ def draft(document: Document, edits: Sequence[Edit]) -> Changes:
 def check(code: Code, rules: Sequence[Rule], *, fixing: bool = False) -> list[Diagnostic]:
     document = code.document
     silenced = markers.suppressions(document)
-    notes = {(_noted_line(document, line), rule_code): (line, column, text) for line, column, rule_code, text in markers.todos(document)}
+    notes = {
+        (_noted_line(document, line), rule_code): (line, column, text)
+        for line, column, rule_code, text in markers.todos(document)
+    }
     found: dict[tuple[int, int, str, str], Diagnostic] = {}
     for rule in rules:
         noted = {line: note for (line, rule_code), note in notes.items() if rule_code == rule.code}

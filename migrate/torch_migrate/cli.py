@@ -82,9 +82,13 @@ def _parser() -> argparse.ArgumentParser:
         modes.add_argument(f"--{mode.name.lower()}", dest="mode", action="store_const", const=mode, help=help_text)
     parser.add_argument("--unsafe-fixes", action="store_true", help="also use the unsafe fixes")
     parser.add_argument("--from", dest="source", metavar="VERSION", help="the torch that the code was written for")
-    parser.add_argument("--verify", metavar="CMD", help="run CMD before and after; with --apply, write only if it passes")
+    parser.add_argument(
+        "--verify", metavar="CMD", help="run CMD before and after; with --apply, write only if it passes"
+    )
     for name, verb in (("--select", "use only"), ("--ignore", "leave out")):
-        parser.add_argument(name, action="append", default=[], metavar="RULES", help=f"{verb} these codes, prefixes or names")
+        parser.add_argument(
+            name, action="append", default=[], metavar="RULES", help=f"{verb} these codes, prefixes or names"
+        )
     parser.add_argument("--format", choices=("text", "json"), default="text", help="how to print the results")
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="print the version and exit")
     add_run_options(parser)
@@ -92,7 +96,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _request(options: argparse.Namespace) -> Request:
-    select, ignore = ([word.strip() for item in items for word in item.split(",")] for items in (options.select, options.ignore))
+    select, ignore = (
+        [word.strip() for item in items for word in item.split(",")] for items in (options.select, options.ignore)
+    )
     try:
         version = None if options.source is None else Version.parse(options.source)
         settings = Settings(selected(select, ignore), version, options.unsafe_fixes)
@@ -101,4 +107,6 @@ def _request(options: argparse.Namespace) -> Request:
     run_options = RunOptions.from_arguments(options)
     if options.verify is None and run_options != RunOptions():
         raise UsageError("--python, --before-python, --device, --steps and --timeout only apply with --verify")
-    return Request(options.paths, options.mode or Mode.CHECK, settings, options.format == "json", options.verify, run_options)
+    return Request(
+        options.paths, options.mode or Mode.CHECK, settings, options.format == "json", options.verify, run_options
+    )

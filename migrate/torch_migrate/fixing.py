@@ -120,7 +120,9 @@ class _Loop:
                 raise _Abandon(name)
         self.result.findings = list(map(self._with_obstacle, findings))
         self.result.errors = [*self.workspace.errors, *self.errors.values()]
-        self.result.texts = {n: self.files.texts[n] for n in sorted(self.changed) if self.files.texts[n] != self.original[n]}
+        self.result.texts = {
+            n: self.files.texts[n] for n in sorted(self.changed) if self.files.texts[n] != self.original[n]
+        }
         return self.result
 
     def _findings(self, names: Iterable[str], rules: Sequence[Rule]) -> list[Diagnostic]:

@@ -67,7 +67,9 @@ def run(request: Request) -> Exit:
         _tell(["Nothing was written, since verification did not pass. Without --verify, --apply would write it."])
     elif mode is Mode.APPLY:
         is_partial = len(settings.rules) < len(all_rules())
-        _tell(line for r in results for line in summary.stale_evidence(r, is_partial=is_partial, is_verified=bool(report)))
+        _tell(
+            line for r in results for line in summary.stale_evidence(r, is_partial=is_partial, is_verified=bool(report))
+        )
     has_work = any(result.findings or (result.texts and mode is Mode.DIFF) for result in results)
     has_errors = any(result.errors for result in results)
     return worst(Exit.ERROR if has_errors else Exit(has_work), report.exit if report else Exit.CLEAN)
@@ -111,7 +113,10 @@ def _write(result: Result) -> None:
             write_together(dict(contents[name] for name in group))
         except FileError as error:
             for name in group:
-                path, cause = result.workspace.root / name, f"was not written, since it shares a fix with {shown(error.path)}"
+                path, cause = (
+                    result.workspace.root / name,
+                    f"was not written, since it shares a fix with {shown(error.path)}",
+                )
                 result.errors.append(error if path == error.path else FileError(path, cause))
                 del result.texts[name]
 

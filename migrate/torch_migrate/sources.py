@@ -48,7 +48,9 @@ class Source:
         except UnicodeDecodeError as error:
             line = len((error.object[: error.start] + b".").splitlines())
             cause = f"byte 0x{error.object[error.start]:02x} is not valid {error.encoding}"
-            raise FileError(path, f"cannot be decoded: {cause}; declare the encoding in a `# coding:` line", line) from None
+            raise FileError(
+                path, f"cannot be decoded: {cause}; declare the encoding in a `# coding:` line", line
+            ) from None
         return cls(path, data, encoding)
 
     @property

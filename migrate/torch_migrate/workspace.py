@@ -24,6 +24,17 @@ class Workspace:
     pins: list[Pin] = field(default_factory=list)
     errors: list[FileError] = field(default_factory=list)
 
+    @property
+    def home(self) -> Path:
+        """The root, unless the whole project is one package and the root only serves its imports."""
+        tops = {name.partition("/")[0] for name in self.sources}
+        only = self.root / tops.pop() if len(tops) == 1 else self.root
+        return (
+            only
+            if _is_package(only) and not _is_root(self.root) and not os.path.exists(self.root / "setup.py")
+            else self.root
+        )
+
     def name(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
 
@@ -101,7 +112,8 @@ def _read(root: Path, targets: list[Path], is_shallow: bool) -> Workspace:
         is_near = folder.relative_to(root).parts[0] in tops or (has_script and _is_package(folder))
         return not _is_root(folder) and (is_near or not is_shallow)
 
-    for path in sorted(wanted.union(_python_files(root, enters, []))):
+    around = (path for path in _python_files(root, enters, []) if has_script or not is_shallow or path.parent != root)
+    for path in sorted(wanted.union(around)):
         try:
             workspace.sources[workspace.name(path)] = Source.read(path)
         except FileError as error:
@@ -113,6 +125,7 @@ def _read(root: Path, targets: list[Path], is_shallow: bool) -> Workspace:
 
 
 def _pins(workspace: Workspace) -> Iterator[Pin]:
-    for path in sorted([*workspace.root.glob("*"), *workspace.root.glob("requirements/*.txt")]):
-        if PIN_FILES.fullmatch(workspace.name(path)) and os.path.isfile(path) and os.access(path, os.R_OK):
+    home = workspace.home
+    for path in sorted([*home.glob("*"), *home.glob("requirements/*.txt")]):
+        if PIN_FILES.fullmatch(path.relative_to(home).as_posix()) and os.path.isfile(path) and os.access(path, os.R_OK):
             yield from find_pins(workspace.name(path), path.read_text("utf-8", errors="replace"))

@@ -109,7 +109,7 @@ class Aliases:
         pending, seen = [term], {term}
         while pending:
             current = pending.pop()
-            sources = [] if current.op in (Op.BIND, Op.SET_ATTR, Op.PARAM) else self.calls.objects.feeds(current)
+            sources = [] if current.op in (Op.BIND, Op.SET_ATTR, Op.PARAM) else self.calls.feeds(current)
             if current.op in (Op.NAME, Op.MERGE, Op.LOOP, Op.NARROW, Op.VOLATILE, Op.UNSET) or (
                 current.op is Op.ATTR and sources
             ):

@@ -1,23 +1,18 @@
 """The call graph that the rest of the analysis uses, and what each call to torch does."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from torch_migrate_codemods.analysis import torch_api
-from torch_migrate_codemods.analysis.flow import call_of
+from torch_migrate_codemods.analysis.call_graph import Callee, CallGraph
+from torch_migrate_codemods.analysis.memo import memoised
 from torch_migrate_codemods.analysis.names import Module
-from torch_migrate_codemods.analysis.objects import Box, Callee, CallGraph, Instance, Objects
+from torch_migrate_codemods.analysis.objects import Box, Instance, Objects
 from torch_migrate_codemods.analysis.terms import Op, Scope, Term, place
 from torch_migrate_codemods.analysis.torch_api import EFFECTS, Effect
 
 _NAMESPACES = ("torch", "torch.cuda", "torch.nn.functional", "torch.Tensor")
-_TENSOR_METHODS = frozenset(EFFECTS) | torch_api.WRITES | torch_api.RESIZES | {"backward", "requires_grad_"}
-_COMMON_METHODS = (
-    _TENSOR_METHODS
-    | torch_api.MODULE_METHODS
-    | {name for kind in (list, dict, str, set) for name in dir(kind) if name != "update"}
-    | torch_api.words("close load_state_dict parameters read state_dict step write zero_grad")
-)
 
 
 class Operation(NamedTuple):
@@ -51,28 +46,24 @@ class Calls(CallGraph):
 
     def __init__(self, objects: Objects) -> None:
         self.objects, self.names, self.files = objects, objects.names, objects.files
-        self.boxes, self.readers = objects.boxes, objects.readers
-        self._callees: dict[Term, list[Callee]] = {}
-        self._callers: dict[Scope, list[Term]] = {}
-        self._operations: dict[Term, Operation | None] = {}
+        self.candidates = objects.candidates
+        # Objects are fully traced by the time that these are asked, so their answers can be kept.
+        self.boxes, self.feeds, self.contents = cache(objects.boxes), cache(objects.feeds), cache(objects.contents)
 
+    def readers(self, store: Term) -> list[Term]:
+        return self.objects.readers(store)
+
+    @memoised
     def callees(self, call: Term) -> list[Callee]:
-        if call not in self._callees:
-            self._callees[call] = self.objects.callees(call) or [(f, True) for f in self._namesakes(call)]
-        return self._callees[call]
+        return self.objects.callees(call) or [(function, True) for function in self._namesakes(call)]
 
     def _namesakes(self, call: Term) -> list[Scope]:
-        if call.method is None or call.method in _COMMON_METHODS or self.objects.of(call.receiver):
-            return []
-        return self.objects.methods_named(call.method)
+        return [] if call.method is None or self.objects.of(call.receiver) else self.candidates.namesakes(call)
 
+    @memoised
     def callers(self, function: Scope) -> list[Term]:
-        if function not in self._callers:
-            reads = self.files.named(function.name) if function.owner else ()
-            guesses = (call_of(term) for term in reads if term.op is Op.ATTR)
-            found = {call for call in guesses if call and function in self._namesakes(call)}
-            self._callers[function] = sorted(found.union(self.objects.callers(function)), key=place)
-        return self._callers[function]
+        guesses = {call for call in self.candidates.callers(function) if function in self._namesakes(call)}
+        return sorted(guesses.union(self.objects.callers(function)), key=place)
 
     def is_closed(self, function: Scope) -> bool:
         """Whether its callers in the project are all there are: it is no callback and no public part of a package."""
@@ -88,32 +79,38 @@ class Calls(CallGraph):
         pending = list(found)
         while pending:
             yield (function := pending.pop())
-            fresh = [f for inner in function.calls for f in self._started(inner) if f not in found]
+            fresh = [f for f in self._started_in(function) if f not in found]
             found.update(dict.fromkeys(fresh))
-            pending += dict.fromkeys(fresh)
+            pending += fresh
 
+    @memoised
+    def _started_in(self, function: Scope) -> list[Scope]:
+        return list(dict.fromkeys(started for call in function.calls for started in self._started(call)))
+
+    @memoised
     def _started(self, call: Term) -> list[Scope]:
         given = (thing for arg in call.args[1:] if arg.op in (Op.NAME, Op.DEFINE) for thing in self.objects.of(arg))
         return self.targets(call) or [thing for thing in given if isinstance(thing, Scope) and not thing.is_class]
 
+    @memoised
     def libraries(self, call: Term) -> list[str]:
         """The library functions and classes that a call can be a call of."""
         return sorted(callee for callee in self.objects.of(call.args[0]) if isinstance(callee, str))
 
+    @memoised
     def operation(self, call: Term) -> Operation | None:
-        if call not in self._operations:
-            self._operations[call] = self._operation(call) if call.op is Op.CALL else None
-        return self._operations[call]
-
-    def _operation(self, call: Term) -> Operation | None:
+        if call.op is not Op.CALL:
+            return None
         if libraries := self.libraries(call):
             namespace, _, name = libraries[0].rpartition(".")
             is_functional = namespace == "torch.nn.functional"
-            if is_functional or (namespace in _NAMESPACES and name in _TENSOR_METHODS):
+            if is_functional or (namespace in _NAMESPACES and name in torch_api.TENSOR_METHODS):
                 return Operation(name, EFFECTS.get(name, Effect.COMPUTE), call, call.positional, False)
-        elif call.method in _TENSOR_METHODS and not self.targets(call):
+        elif call.method in torch_api.TENSOR_METHODS and not self.targets(call):
             owners = self.objects.of(call.receiver)
-            if not owners or not all(isinstance(o, Instance | Box | Module) or self.objects.is_module(o) for o in owners):
+            if not owners or not all(
+                isinstance(o, Instance | Box | Module) or self.objects.is_module(o) for o in owners
+            ):
                 return Operation(call.method, EFFECTS.get(call.method), call, [call.receiver, *call.positional], True)
         return None
 

@@ -64,7 +64,9 @@ class Code:
     def term(self, node: ast.AST) -> Term:
         """The term of an expression, a target, a parameter or an augmented assignment."""
         term = self.summary.at.get(span_of(node))
-        return term or Term(Op.OPAQUE, None, (), Statement(ast.Expr, span_of(node), self.summary.module, None, ""), span_of(node), 0)
+        return term or Term(
+            Op.OPAQUE, None, (), Statement(ast.Expr, span_of(node), self.summary.module, None, ""), span_of(node), 0
+        )
 
     def value(self, of: ast.expr | Term) -> Value:
         value = self.project.values.value(of if isinstance(of, Term) else self.term(of))
@@ -86,7 +88,9 @@ class Code:
         if identifier(node) not in self.project.files.aliases(names) or isinstance(getattr(node, "ctx", 0), ast.Store):
             return None
         owner, _, name = self.qualified(node).rpartition(".")
-        is_assigned = isinstance(node, ast.Name) and any(d.args[0].op is not Op.IMPORT for d in self.project.names.links(self.term(node)) if d.op is Op.BIND)
+        is_assigned = isinstance(node, ast.Name) and any(
+            d.args[0].op is not Op.IMPORT for d in self.project.names.links(self.term(node)) if d.op is Op.BIND
+        )
         return name if owner == module and name in names and not is_assigned else None
 
     @cached_property

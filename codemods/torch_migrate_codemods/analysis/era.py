@@ -10,16 +10,19 @@ from torch_migrate_codemods.version import LAST_WITH_VARIABLES, TODAY, Version
 
 _NOT_CODE = re.compile(r'''#[^\n]*|"""[\s\S]*?"""|\'\'\'[\s\S]*?\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*\'''')
 _OLD = re.compile(r"\bvolatile\s*=(?!=)|(?<!self)\.data\[0\]|\bretain_variables\s*=|\.reinforce\(")
-_WRAPPED = re.compile(r"(?<![\w.])Variable\(|autograd\.Variable\(")
+_WRAPPED = re.compile(r"(?<![\w.])Variable\(|autograd\.Variable\(|(?<=import )Variable as \w+")
+_NUMPY_ITEM = re.compile(r"(?:numpy\(\)|\b(?:np|numpy)\.\w+\([^()]*\))\.item\(\)")
 _MODERN = re.compile(
-    r"(?<!numpy\(\))\.item\(\)|\b(?:no_grad|set_grad_enabled|inference_mode|requires_grad_)\("
+    r"\.item\(\)|\b(?:no_grad|set_grad_enabled|inference_mode|requires_grad_)\("
     r"|torch\.(?:tensor|as_tensor|device)\(|\bnon_blocking\s*=|\.to\(device\b|init\.\w+_\(|\bclip_grad_norm_\("
 )
 _PIN = re.compile(
     r"(?<![\w-])(?:py)?torch(?:-cpu)?[\]*`'\"):]*\s*(?:version\s*)?[(\[]?(===?|>=|~=|<=|<|=|-|v|\s)\s*v?([012]\.\d+)",
     re.IGNORECASE,
 )
-PIN_FILES = re.compile(r"(.*requirements.*\.txt|setup\.(py|cfg)|pyproject\.toml|environment.*\.ya?ml|Pipfile|README.*)", re.IGNORECASE)
+PIN_FILES = re.compile(
+    r"(.*requirements.*\.txt|setup\.(py|cfg)|pyproject\.toml|environment.*\.ya?ml|Pipfile|README.*)", re.IGNORECASE
+)
 
 
 class Pin(NamedTuple):
@@ -52,7 +55,7 @@ def find_pins(path: str, text: str) -> Iterator[Pin]:
 def _idioms(text: str) -> Idioms:
     if "torch" not in text and "import *" not in text:
         return Idioms("", "", "")
-    code = _NOT_CODE.sub("''", text)
+    code = _NUMPY_ITEM.sub("", _NOT_CODE.sub("''", text))
     old, wrapped, modern = (match[0] if (match := p.search(code)) else "" for p in (_OLD, _WRAPPED, _MODERN))
     if "class Variable" in code or (modern and not wrapped and old == ".data[0]"):
         old = wrapped = ""
@@ -90,11 +93,14 @@ class Era:
         is_clearly_old = any(self._files[path].old for path in old)
         if len(old) > len(modern) and (is_clearly_old or not (pin or modern)):
             path = max(old, key=lambda path: bool(self._files[path].old))
-            contrast = f"{len(modern)} with modern ones" if modern else "no `.item()` or `no_grad`"
-            return LAST_WITH_VARIABLES, f"{path} has `{old[path]}`; {len(old)} of the files have old idioms, and {contrast}"
+            contrast = f"old files outnumber modern ones {len(old)} to {len(modern)}"
+            contrast = contrast if modern else "no file has `.item()` or `no_grad`"
+            return LAST_WITH_VARIABLES, f"{path} has `{old[path]}`, and {contrast}"
         if pin and not pin.version.has_variables:
             return pin.version, pinned
-        return TODAY, next((f"{path} has `{idiom}`" for path, idiom in modern.items()), "nothing points to an older one")
+        return TODAY, next(
+            (f"{path} has `{idiom}`" for path, idiom in modern.items()), "nothing points to an older one"
+        )
 
     def has_idioms(self, path: str) -> bool:
         return any(self._files[path])

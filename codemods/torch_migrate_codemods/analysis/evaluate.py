@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from torch_migrate_codemods.analysis import shapes, torch_api
 from torch_migrate_codemods.analysis.aliases import Aliases
 from torch_migrate_codemods.analysis.flow import call_of, is_slicing, key_of
-from torch_migrate_codemods.analysis.objects import Instance, Made
+from torch_migrate_codemods.analysis.objects import Instance
 from torch_migrate_codemods.analysis.results import Results
 from torch_migrate_codemods.analysis.solver import Query, Solver
-from torch_migrate_codemods.analysis.terms import Op, Term
+from torch_migrate_codemods.analysis.terms import Op, Scope, Term
 from torch_migrate_codemods.analysis.value import (
     ANY_SHAPE,
     ARRAY,
@@ -73,7 +73,7 @@ class Evaluator(Results):
                 return self.of_call(term)
             case Op.BINARY | Op.UPDATE | Op.UNARY | Op.COMPARE:
                 return self._arithmetic(term)
-        sources = self.objects.feeds(term)
+        sources = self.calls.feeds(term)
         if not sources and term.op is Op.UNSET and not term.scope.declared and term.label[0] != ".":
             return NOTHING
         return join(map(self.value, sources)) if sources else OBJECT if self.objects.of(term) else UNKNOWN
@@ -82,7 +82,7 @@ class Evaluator(Results):
 
     def _as_written(self, store: Term, value: Value) -> Value:
         """Add the graph that later in-place writes give a new tensor."""
-        if not value.may(Is.TENSOR | Is.UNKNOWN) or store.args[-1].op not in (Op.CALL, Op.BINARY):
+        if not value.may(Is.TENSOR) or value.may(Is.NODE) or store.args[-1].op not in (Op.CALL, Op.BINARY):
             return value
         for write in self.aliases.writes(store):
             if write.makes_leaf:
@@ -103,7 +103,7 @@ class Evaluator(Results):
             return value
         for read in self._reads(definition):
             for user in read.users:
-                if value.may(Is.UNKNOWN):
+                if not value.is_tensor:
                     value = self._confirmed(value, read, user)
                 call = call_of(user) if user.op is Op.ATTR and user.label == "backward" else None
                 if call and value.shape == ANY_SHAPE and not call.positional and "gradient" not in call.label:
@@ -121,8 +121,8 @@ class Evaluator(Results):
         else:
             return value
         if is_tensor:
-            return value.with_flags(Is.TENSOR, without=Is.UNKNOWN)
-        return value.with_flags(Is.FROM_TENSOR) if is_like else value
+            return value.with_flags(Is.TENSOR, without=Is.UNKNOWN | Is.PACKED)
+        return value.with_flags(Is.FROM_TENSOR) if is_like and value.may(Is.UNKNOWN) else value
 
     @staticmethod
     def _reads(definition: Term) -> Iterator[Term]:
@@ -158,7 +158,13 @@ class Evaluator(Results):
         if not given:
             return passed | (UNKNOWN.with_flags(Is.FROM_TENSOR) if function.name == "forward" else UNKNOWN)
         # Other callers are taken to pass the same kind of thing, but a tensor of theirs may be any tensor.
-        return passed | TENSOR if passed.may(Is.TENSOR) else passed.with_flags(Is.UNTRACED) if passed.may(Is.UNKNOWN) else passed
+        return (
+            passed | TENSOR
+            if passed.may(Is.TENSOR)
+            else passed.with_flags(Is.UNTRACED)
+            if passed.may(Is.UNKNOWN)
+            else passed
+        )
 
     def _of_type(self, annotation: Term) -> Value:
         """An instance of a class, given in an annotation or a type test."""
@@ -171,9 +177,10 @@ class Evaluator(Results):
         name = self.names.qualified(annotation) or ""
         if name.startswith("torch.") and name.endswith(("Tensor", "Variable", "is_tensor", "Parameter")):
             return TENSOR
-        if name.endswith(".PackedSequence") or any(not isinstance(m, str) for m in self.names.meanings(annotation)):
-            made = (Instance(cls, False) for cls in self.names.meanings(annotation) if hasattr(cls, "bases"))  # type: ignore[arg-type]
-            return MODULE if any(map(self.objects.is_module, made)) else OBJECT
+        if name.endswith(".PackedSequence"):
+            return Value(Is.PACKED)
+        if classes := [meaning for meaning in self.names.meanings(annotation) if isinstance(meaning, Scope)]:
+            return MODULE if any(self.objects.is_module(Instance(cls, False)) for cls in classes) else OBJECT
         known = {"builtins.int": INTEGER, "builtins.float": NUMBER, "builtins.bool": TRUTH, "builtins.str": TEXT}
         return MODULE if torch_api.is_layer(name) else ARRAY if name == "numpy.ndarray" else known.get(name, UNKNOWN)
 
@@ -188,7 +195,7 @@ class Evaluator(Results):
     # Attributes and items
 
     def _attribute(self, term: Term) -> Value:
-        sources, owner = self.objects.feeds(term), self.value(term.args[0])
+        sources, owner = self.calls.feeds(term), self.value(term.args[0])
         if sources:
             return join(map(self.value, sources)) | (UNKNOWN if owner.may(Is.UNKNOWN) else NOTHING)
         if library := self.names.qualified(term):
@@ -199,12 +206,17 @@ class Evaluator(Results):
         if owner.may(Is.TENSOR | Is.UNKNOWN | Is.ARRAY):
             found |= self._of_tensor(term, owner)
         if owner.may(Is.MODULE):
-            found |= PARAMETER if torch_api.MODULE_ATTRIBUTE.fullmatch(name) else TRUTH if name == "training" else UNKNOWN
+            found |= (
+                PARAMETER if torch_api.MODULE_ATTRIBUTE.fullmatch(name) else TRUTH if name == "training" else UNKNOWN
+            )
         if owner.may(Is.SETTINGS):
             found |= NUMBER | TEXT
-        if owner.may(Is.OBJECT | Is.OPTIMIZER | Is.SEQUENCE | Is.BOX):
-            is_packed = any(isinstance(o, Made) and o.maker.endswith("PackedSequence") for o in self.objects.of(term.args[0]))
-            found |= TENSOR if is_packed else owner.part({"values": 0, "indices": 1}[name]) if owner.parts and name in ("values", "indices") else UNKNOWN
+        if owner.may(Is.PACKED):
+            found |= TENSOR
+        if owner.may(Is.SEQUENCE) and name in ("values", "indices"):
+            found |= owner.part(int(name == "indices"))
+        elif owner.may(Is.OBJECT | Is.OPTIMIZER | Is.SEQUENCE | Is.BOX):
+            found |= UNKNOWN
         return found
 
     def _of_tensor(self, term: Term, owner: Value) -> Value:
@@ -231,13 +243,19 @@ class Evaluator(Results):
     def _item(self, term: Term) -> Value:
         container = self.value(term.args[0])
         index = term.args[1] if term.op is Op.INDEX else None
-        sources = self.objects.feeds(term)
+        sources = self.calls.feeds(term)
         found = join(map(self.value, sources))
         if is_slicing(term) and container.may(Is.BOX | Is.SEQUENCE):
-            found |= Value(container.flags & (Is.BOX | Is.SEQUENCE), None, (container.part(None),) * bool(container.parts))
+            found |= Value(
+                container.flags & (Is.BOX | Is.SEQUENCE), None, (container.part(None),) * bool(container.parts)
+            )
         elif container.may(Is.SEQUENCE):
             found |= container.part(key_of(term))
-        if container.may(Is.BOX | Is.OBJECT | Is.SETTINGS | Is.OPTIMIZER) and not sources and not is_slicing(term):
+        if (
+            container.may(Is.BOX | Is.OBJECT | Is.SETTINGS | Is.OPTIMIZER | Is.PACKED)
+            and not sources
+            and not is_slicing(term)
+        ):
             found |= UNKNOWN
         if container.may(Is.TENSOR | Is.ARRAY | Is.UNKNOWN):
             rest = container.flags & ~(KINDS & ~(Is.TENSOR | Is.ARRAY | Is.UNKNOWN))
@@ -247,7 +265,7 @@ class Evaluator(Results):
 
     def items(self, term: Term) -> Value:
         container = self.value(term)
-        sources = self.objects.contents(term, None)
+        sources = self.calls.contents(term, None)
         found = join(map(self.value, sources)) | container.part(None)
         if container.may(Is.BOX | Is.OBJECT) and not sources:
             return found | UNKNOWN
@@ -294,5 +312,3 @@ class Evaluator(Results):
         if term.op is Op.UPDATE:
             flags |= operands[0].flags & GRAPHS
         return Value(flags if self.is_grad_off(term) else flags | self.graph_from(operands), shape)
-
-

@@ -15,7 +15,7 @@ Nesting = tuple[Key, ...]
 
 _MAX_NESTING = 3
 _MAX_CALL_DEPTH = 4
-_MAX_STEPS = 20_000
+_MAX_STEPS = 5_000
 _COPIES = (Op.NAME, Op.MERGE, Op.LOOP, Op.EITHER, Op.BIND)
 ADDERS = frozenset({"add", "append", "appendleft", "insert", "setdefault"})
 EXTENDERS = frozenset({"extend", "update"})
@@ -99,7 +99,7 @@ def follow(
             walk.reach.escapes = True
             break
         for term, inside, stack in walk.step(*queue.popleft()):
-            state = term, inside[:_MAX_NESTING], stack if len(stack) <= _MAX_CALL_DEPTH else ()
+            state = term, inside[:_MAX_NESTING], stack
             if state not in seen:
                 seen.add(state)
                 queue.append(state)
@@ -169,7 +169,8 @@ class _Walk:
             if nesting and user.method in GETTERS:
                 yield user, nesting[:-1], stack
         elif user.op is Op.CALL and not is_first:
-            for parameter, around in self.links.parameters_of(user, operand):
+            is_entered = len(stack) < _MAX_CALL_DEPTH and user not in stack
+            for parameter, around in self.links.parameters_of(user, operand) if is_entered else ():
                 yield parameter, (*nesting, *around), (*stack, user)
             if user.method in ADDERS:
                 yield from self._added(user.receiver, (*nesting, None), stack)
@@ -179,4 +180,8 @@ class _Walk:
     def _added(self, container: Term, nesting: Nesting, stack: tuple[Term, ...]) -> Iterator[_State]:
         for box in self.links.boxes(container):
             frames = [box.scope is call.scope for call in stack]
-            yield box, nesting, stack if box.scope is container.scope else stack[: frames.index(True) if any(frames) else 0]
+            yield (
+                box,
+                nesting,
+                stack if box.scope is container.scope else stack[: frames.index(True) if any(frames) else 0],
+            )

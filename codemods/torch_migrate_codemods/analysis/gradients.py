@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.evaluate import Evaluator
 from torch_migrate_codemods.analysis.flow import Reach, Use, follow
+from torch_migrate_codemods.analysis.memo import memoised
 from torch_migrate_codemods.analysis.terms import Op, Scope, Term
 from torch_migrate_codemods.analysis.torch_api import Effect
 from torch_migrate_codemods.analysis.value import Is
@@ -33,8 +34,6 @@ class Fate:
 class Gradients:
     def __init__(self, values: Evaluator) -> None:
         self.values, self.aliases, self.calls = values, values.aliases, values.calls
-        self._fates: dict[Term, Fate] = {}
-        self._backwards: dict[Scope, list[Term]] = {}
 
     def passes(self, use: Use) -> bool:
         """Whether the graph of the used value becomes part of the user's result."""
@@ -52,7 +51,10 @@ class Gradients:
             is_kept = is_differentiable or operation.name == "requires_grad_"
             return is_kept and operation.name not in torch_api.INTEGER_CASTS and operand in operation.inputs
         libraries = self.calls.libraries(user)
-        if any(name.startswith(_CUTTING_LIBRARIES) or name in (torch_api.VARIABLE, torch_api.PARAMETER) for name in libraries):
+        if any(
+            name.startswith(_CUTTING_LIBRARIES) or name in (torch_api.VARIABLE, torch_api.PARAMETER)
+            for name in libraries
+        ):
             return any(name in _DIFFERENTIABLE_BUILTINS for name in libraries)
         return not self.calls.is_backward(user) and user.method not in _PRINTING_METHODS
 
@@ -78,10 +80,9 @@ class Gradients:
             target = base
         return list(self.aliases.definitions(target))
 
+    @memoised
     def fate(self, term: Term) -> Fate:
-        if term not in self._fates:
-            self._fates[term] = self.fate_of(follow(self.calls, [term], self.onward))
-        return self._fates[term]
+        return self.fate_of(follow(self.calls, [term], self.onward))
 
     def fate_of(self, reach: Reach) -> Fate:
         backwards = [use for use in reach.uses if self.is_differentiated(use)]
@@ -89,7 +90,9 @@ class Gradients:
 
     def is_differentiated(self, use: Use) -> bool:
         call = use.user
-        return self.calls.is_backward(call) and use.operand is (call.receiver if use.is_receiver or self.calls.operation(call) else call.args[1])
+        return self.calls.is_backward(call) and use.operand is (
+            call.receiver if use.is_receiver or self.calls.operation(call) else call.args[1]
+        )
 
     def is_handed_out(self, use: Use) -> bool:
         """Whether the use gives the value to code that the analysis does not know."""
@@ -101,17 +104,27 @@ class Gradients:
         is_known = any(name.startswith(("builtins.", "torch.")) for name in self.calls.libraries(user))
         return not is_known and not self.values.value(user.args[0]).only(Is.MODULE)
 
+    @memoised
     def backwards_in(self, function: Scope) -> list[Term]:
-        if function not in self._backwards:
-            named = (call for call in function.calls if call.args[0].label in ("backward", "grad"))
-            self._backwards[function] = [call for call in named if self.calls.is_backward(call)]
-        return self._backwards[function]
+        named = (call for call in function.calls if call.args[0].label in ("backward", "grad"))
+        return [call for call in named if self.calls.is_backward(call)]
 
+    @memoised
     def backwards_during(self, call: Term) -> list[Term]:
         """The backward calls that can run while this call does; itself, if it is one."""
         if call in self.backwards_in(call.scope):
             return [call]
         return [backward for function in self.calls.reachable(call) for backward in self.backwards_in(function)]
+
+    def always_runs_backward(self, call: Term) -> bool:
+        """Whether a call leads to a backward with no `if` on the way."""
+        pending = [call]
+        for current in pending:
+            if current in self.backwards_in(current.scope):
+                return True
+            inner = (each for function in self.calls.targets(current) for each in function.calls)
+            pending += [each for each in inner if not each.statement.is_conditional and each not in pending]
+        return False
 
     def history(self, results: Iterable[Term]) -> set[Term]:
         """The terms of the same function that the graphs of `results` can be built from."""
@@ -132,9 +145,9 @@ class Gradients:
         elif not operation or operation.effect not in (Effect.NUMBER, Effect.EXPORT, Effect.INSPECT):
             yield from term.args
         if term.op in (Op.ATTR, Op.ITEM, Op.INDEX, Op.UNSET):
-            yield from self.calls.objects.feeds(term)
+            yield from self.calls.feeds(term)
         if term.op is Op.NAME:
-            yield from self.calls.objects.contents(term, None)
+            yield from self.calls.contents(term, None)
         if term.op is Op.BIND:
             yield from (value for write in self.aliases.writes(term) for value in write.values)
 
@@ -143,7 +156,7 @@ class Gradients:
         if term.scope.is_class:
             return True
         reach = follow(self.calls, [term], self.onward, leave=False)
-        is_kept = any(held.op is Op.SET_ATTR or held.scope is not term.scope for held in reach.terms)
+        is_kept = any(held.op in (Op.SET_ATTR, Op.PARAM) or held.scope is not term.scope for held in reach.terms)
         return bool(reach.exits) or reach.escapes or is_kept or not all(map(self._ignores_graph, reach.uses))
 
     def _ignores_graph(self, use: Use) -> bool:
@@ -159,9 +172,11 @@ class Gradients:
                 return use.is_receiver or operation.name.endswith("_like")
             return operation.name not in ("numpy", "backward")
         if user.op is Op.CALL:
-            return self.calls.libraries(user) == ["builtins.len"]
+            return self.calls.libraries(user) in (["builtins.len"], ["builtins.isinstance"])
         if user.op is Op.SET_ITEM:
-            return user.args[1] is use.operand or (self.values.is_grad_off(user) and self.values.value(user.args[0]).is_tensor)
+            return user.args[1] is use.operand or (
+                self.values.is_grad_off(user) and self.values.value(user.args[0]).is_tensor
+            )
         if user.op in (Op.BINARY, Op.UNARY):
             others = (self.values.value(arg) for arg in user.args if arg is not use.operand)
             return not any(other.may(Is.ARRAY | Is.TEXT) for other in others)

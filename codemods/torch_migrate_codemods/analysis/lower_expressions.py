@@ -229,7 +229,7 @@ class ExpressionLowering(ABC):
         match callee.label, args:
             case name, [source] if name in _SAME_ITEMS:
                 return self.box([self.item(source)], node)
-            case ("list" | "set" | "dict" | "deque" | "OrderedDict"), [] if not node.keywords:
+            case (("list" | "set" | "dict" | "deque" | "OrderedDict"), []) if not node.keywords:
                 return self.box([], node)
             case "defaultdict", [factory] if factory.label == "list":
                 return self.box([self.box([])], node)

@@ -5,21 +5,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from torch_migrate_codemods.analysis import torch_api
-from torch_migrate_codemods.analysis.flow import (
-    ADDERS,
-    EXTENDERS,
-    GETTERS,
-    Key,
-    Nesting,
-    Use,
-    follow,
-    is_slicing,
-    key_of,
-    keys_match,
-)
+from torch_migrate_codemods.analysis.call_graph import Callee, CallGraph
+from torch_migrate_codemods.analysis.candidates import CALLED_THROUGH_INSTANCE, WRAPPERS, Candidates, class_of_self
+from torch_migrate_codemods.analysis.flow import GETTERS, Key, is_slicing, key_of, keys_match
+from torch_migrate_codemods.analysis.memo import memoised
 from torch_migrate_codemods.analysis.names import Meaning, Names
 from torch_migrate_codemods.analysis.solver import Query, Solver
-from torch_migrate_codemods.analysis.terms import Op, Parameter, Scope, Term, place
+from torch_migrate_codemods.analysis.terms import Op, Scope, Term, place
 
 
 class Instance(NamedTuple):
@@ -52,59 +44,6 @@ class Box(NamedTuple):
 
 
 Object = Meaning | Instance | Method | Super | Made | Box
-Callee = tuple[Scope, bool]
-"""A function, and whether the call supplies its first parameter."""
-
-_WRAPPERS = {"copy.copy", "copy.deepcopy", "torch.nn.DataParallel", "torch.nn.DistributedDataParallel"}
-_CALLED_THROUGH_INSTANCE = ("forward", "__call__")
-
-
-def match_arguments(call: Term, callee: Callee) -> Iterator[tuple[Term, Parameter]]:
-    """Each argument with each parameter that it can land in."""
-    function, is_bound = callee
-    free = list(function.parameters.values())[1 if is_bound and function.this else 0 :]
-    for argument, key in zip(call.args[1:], call.label, strict=True):
-        if key in ("*", "**"):
-            kinds = ("positional", "*") if key == "*" else ("positional", "keyword", "**")
-            yield from ((argument, p) for p in free if p.kind in kinds and p.term.label not in call.label)
-            continue
-        rest = "**" if key else "*"
-        named = (p for p in free if (p.term.label == key if key else p.kind == "positional"))
-        if parameter := next(named, None) or next((p for p in free if p.kind == rest), None):
-            yield argument, parameter
-            if parameter.kind != rest:
-                free.remove(parameter)
-
-
-class CallGraph:
-    """What follows from knowing each call's `callees`."""
-
-    def callees(self, call: Term) -> list[Callee]:
-        raise NotImplementedError
-
-    def targets(self, call: Term) -> list[Scope]:
-        return [function for function, _ in self.callees(call)]
-
-    def parameters_of(self, call: Term, argument: Term) -> list[tuple[Term, Nesting]]:
-        return [
-            (parameter.term, (None,) if parameter.kind in ("*", "**") else ())
-            for callee in self.callees(call)
-            for given, parameter in match_arguments(call, callee)
-            if given is argument
-        ]
-
-    def arguments_for(self, parameter: Term, call: Term) -> list[Term]:
-        """What a call passes for a parameter; its default, if that can be used."""
-        given = [
-            argument
-            for callee in self.callees(call)
-            if callee[0] is parameter.scope
-            for argument, landing in match_arguments(call, callee)
-            if landing.term is parameter
-        ]
-        default = parameter.scope.parameters[parameter.label].default
-        may_be_absent = not given or "*" in call.label or "**" in call.label
-        return [*given, default] if default and may_be_absent else given
 
 
 class Objects(CallGraph):
@@ -112,12 +51,11 @@ class Objects(CallGraph):
 
     def __init__(self, names: Names) -> None:
         self.names, self.files = names, names.files
+        self.candidates = Candidates(names)
+        self.stores_named = self.candidates.stores_named
         solver = Solver()
         self.of: Query[Term, frozenset[Object]] = Query(solver, self._objects, frozenset())
-        self._references: Query[Scope, frozenset[tuple[Term, bool]]] = Query(solver, self._find_references, frozenset())
-        self._additions: Query[Term, frozenset[tuple[Key, Term]]] = Query(solver, self._find_additions, frozenset())
-        self._methods: dict[str, list[Scope]] = {}
-        self._stores: dict[str, list[Term]] = {}
+        self._callers: Query[Scope, frozenset[Term]] = Query(solver, self._find_callers, frozenset())
 
     def _objects(self, term: Term) -> frozenset[Object]:
         found: set[Object] = set(self._own(term))
@@ -167,7 +105,7 @@ class Objects(CallGraph):
         yield from (Box(f.definition) for f in self.targets(call) if f.is_generator and f.definition)
         if call.method in torch_api.MODULE_METHODS:
             yield from (owner for owner in self.of(call.receiver) if self.is_module(owner))
-        elif len(call.args) > 1 and self.names.qualified(call.args[0]) in _WRAPPERS:
+        elif len(call.args) > 1 and self.names.qualified(call.args[0]) in WRAPPERS:
             yield from self.of(call.args[1])
 
     def is_module(self, thing: Object) -> bool:
@@ -200,28 +138,16 @@ class Objects(CallGraph):
 
     # Attributes and methods
 
-    def methods_named(self, name: str) -> list[Scope]:
-        if name not in self._methods:
-            summaries = map(self.files.summary, self.files.mentioning(name))
-            self._methods[name] = [s for summary in summaries for s in summary.scopes if s.name == name and s.owner]
-        return self._methods[name]
-
-    def stores_named(self, name: str) -> list[Term]:
-        if name not in self._stores:
-            self._stores[name] = [term for term in self.files.named(name) if term.op is Op.SET_ATTR]
-        return self._stores[name]
-
+    @memoised
     def lookup(self, owner: Object, name: str) -> list[Scope]:
         """The methods that `owner.name` can be."""
         cls = owner.cls if isinstance(owner, Instance | Super) else owner
         if not isinstance(cls, Scope) or not cls.is_class:
             return []
-        line = self.names.lineage(cls)[1 if isinstance(owner, Super) else 0 :]
-        nearest = next((c.bindings[name] for c in line if isinstance(c, Scope) and name in c.bindings), [])
-        found = [f for bind in nearest for f in self.names.meanings(bind) if isinstance(f, Scope)]
-        if isinstance(owner, Instance) and not owner.exact:
-            found += [f for f in self.methods_named(name) if f.owner and cls in self.names.lineage(f.owner)[1:]]
-        return found
+        found = self.candidates.inherited(cls, name, skip=isinstance(owner, Super))
+        return (
+            found + self.candidates.overrides(cls, name) if isinstance(owner, Instance) and not owner.exact else found
+        )
 
     def _functions(self, attribute: Term) -> list[Scope | Method]:
         return [
@@ -247,8 +173,7 @@ class Objects(CallGraph):
         if all(other.scope is scope or other.scope.name == "__init__" for other in self.stores_named(read.label)):
             return False
         between = (call for call in scope.calls if store.order < call.order < read.order and call.method)
-        this = Instance(scope.owner, False) if scope.owner else ""
-        return any(call.receiver.args == (scope.this,) and self.lookup(this, call.method or "") for call in between)
+        return any(class_of_self(call.receiver) and self.candidates.callees(call) for call in between)
 
     def _stored(self, owner: Term, name: str) -> list[Term]:
         holders = self.of(owner)
@@ -269,11 +194,12 @@ class Objects(CallGraph):
             found += (bind for bind in ancestor.bindings.get(name, ()) if bind.args[0].op is not Op.DEFINE)
         return found
 
+    @memoised
     def readers(self, store: Term) -> list[Term]:
         """The terms that read a variable or attribute without being linked to this store of it."""
         if store.op is not Op.SET_ATTR:
             return self.names.readers(store)
-        loads = (term for term in self.files.named(store.label) if term.op is Op.ATTR)
+        loads = self.candidates.readers(store)
         unset = (term for term in store.scope.summary.named.get("." + store.label, ()))
         return [term for term in (*loads, *unset) if store not in term.args and store in self.feeds(term)]
 
@@ -304,25 +230,12 @@ class Objects(CallGraph):
                 found += self._arguments(box)
             else:
                 pending += ((part, None) for part in self._joined(box))
-            for at, added in self._additions(box):
+            for at, added in self.candidates.additions(box) if box.op is not Op.DEFINE else ():
                 if at == "*":
                     pending += ((part, None) for part in self.boxes(added))
                 elif keys_match(at, key):
                     found.append(added)
         return found
-
-    def _find_additions(self, box: Term) -> frozenset[tuple[Key, Term]]:
-        """What is put into a container after it is made. The key `*` marks another container's items."""
-        found: set[tuple[Key, Term]] = set()
-        for use in follow(self, [box]).uses if box.op is not Op.DEFINE else ():
-            user = use.user
-            if use.nesting:
-                continue
-            if user.op is Op.SET_ITEM and user.args[0] is use.operand:
-                found.add((key_of(user), user.args[2]))
-            elif use.is_receiver and len(user.args) > 1 and user.method in ADDERS | EXTENDERS:
-                found.add((None if user.method in ADDERS else "*", user.args[-1]))
-        return frozenset(found)
 
     def _served(self, access: Term) -> list[Term]:
         """What a project's own collection gives when it is indexed or iterated."""
@@ -339,44 +252,22 @@ class Objects(CallGraph):
             if isinstance(callee, Method):
                 found.add((callee.function, True))
             elif isinstance(callee, Instance):
-                found.update((f, True) for name in _CALLED_THROUGH_INSTANCE for f in self.lookup(callee, name))
+                found.update((f, True) for name in CALLED_THROUGH_INSTANCE for f in self.lookup(callee, name))
             elif isinstance(callee, Scope):
-                found.update([(f, True) for f in self.lookup(callee, "__init__")] if callee.is_class else [(callee, False)])
+                found.update(
+                    [(f, True) for f in self.lookup(callee, "__init__")] if callee.is_class else [(callee, False)]
+                )
         return sorted(found, key=lambda callee: (callee[0].summary.path, callee[0].definition.order))  # type: ignore[union-attr]
 
     def callers(self, function: Scope) -> list[Term]:
-        return sorted((term for term, is_call in self._references(function) if is_call), key=place)
+        return sorted(self._callers(function), key=place)
 
+    def _find_callers(self, function: Scope) -> frozenset[Term]:
+        calls = (use.user for use in self.candidates.uses_of(function) if use.operand is use.user.args[0])
+        return frozenset(call for call in calls if function in self.targets(call))
+
+    @memoised
     def handovers(self, function: Scope) -> list[Term]:
         """The calls to outside code that are given the function itself, as `optimizer.step(closure)` is."""
-        return sorted((term for term, is_call in self._references(function) if not is_call), key=place)
-
-    def _find_references(self, function: Scope) -> frozenset[tuple[Term, bool]]:
-        if function.owner:
-            reads = (term for term in self.files.named(function.name) if term.op is Op.ATTR)
-            starts = [term for term in reads if not self.of(term).isdisjoint((function, Method(function)))]
-        else:
-            starts = [function.definition] if function.definition else []
-        uses = [use for use in follow(self, starts).uses if use.user.op is Op.CALL and not use.is_receiver]
-        handed = [use.user for use in uses if use.operand is not use.user.args[0]]
-        if function.owner and function.name in ("__init__", *_CALLED_THROUGH_INSTANCE):
-            uses += self._uses_of_class(function.owner, instances=function.name != "__init__")
-        calls = (use.user for use in uses if use.user.op is Op.CALL and function in self.targets(use.user))
-        return frozenset([*((call, True) for call in calls), *((call, False) for call in handed)])
-
-    def _uses_of_class(self, cls: Scope, *, instances: bool) -> list[Use]:
-        family = [cls]
-        for member in family:
-            summaries = map(self.files.summary, self.files.mentioning(member.name))
-            heirs = (s for summary in summaries for s in summary.scopes if s.is_class and s not in family)
-            family += [heir for heir in heirs if cls in self.names.lineage(heir)]
-        starts = [member.definition for member in family if member.definition]
-        if not instances:
-            return follow(self, starts).uses
-        starts += (s.this for member in family for s in member.summary.scopes if s.owner is member and s.this)
-
-        def still_held(use: Use) -> list[Term]:
-            made = self.of(use.user) if use.user.op is Op.CALL else ()
-            return [use.user] if any(isinstance(thing, Instance) and thing.cls in family for thing in made) else []
-
-        return follow(self, starts, still_held).uses
+        given = (use for use in self.candidates.uses_of(function) if use.operand is not use.user.args[0])
+        return [use.user for use in given if not self.of(use.operand).isdisjoint((function, Method(function)))]

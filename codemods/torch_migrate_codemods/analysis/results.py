@@ -58,6 +58,8 @@ _BY_NAME = {
     "builtins.repr": TEXT,
     "builtins.range": sequence(INTEGER),
     "builtins.xrange": sequence(INTEGER),
+    "torch.nn.ParameterList": sequence(PARAMETER),
+    "torch.nn.ParameterDict": sequence(PARAMETER),
     "torch.utils.data.DataLoader": sequence(_BATCH),
     "torch.nn.utils.clip_grad_norm_": Value(Is.TENSOR | Is.FLOAT, ()),
     "torch.nn.utils.clip_grad_norm": Value(Is.TENSOR | Is.FLOAT, ()),
@@ -176,19 +178,25 @@ class Results(ABC):
         if name.endswith("DataParallel") and self.objects.callees(call):
             return NOTHING
         if name in torch_api.RECURRENT:
-            return sequence(ACTIVATION, ACTIVATION if name != "LSTM" else sequence(ACTIVATION))
+            given = inputs[0].flags if inputs else Is.TENSOR
+            output = Value(given & Is.PACKED) | (ACTIVATION if given & ~Is.PACKED else NOTHING)
+            return sequence(output, ACTIVATION if name != "LSTM" else sequence(ACTIVATION))
         if name == "Linear" and inputs:
             shape, width = inputs[0].shape, shapes.from_sizes(layer.call.positional[1:2], self.value)
             is_known = shape not in (None, ANY_SHAPE) and width not in (None, (), ANY_SHAPE)
-            return ACTIVATION._replace(shape=(*shape[:-1], *width) if shape and width and is_known else shapes.with_rank_changed(shape, 0))
+            return ACTIVATION._replace(
+                shape=(*shape[:-1], *width) if shape and width and is_known else shapes.with_rank_changed(shape, 0)
+            )
         return ACTIVATION
 
     def _of_unknown(self, call: Term) -> Value:
         callee = self.value(call.args[0])
-        found = ACTIVATION.with_flags(Is.UNKNOWN | Is.FROM_TENSOR, without=Is.TENSOR) if callee.may(Is.MODULE) else NOTHING
+        found = (
+            ACTIVATION.with_flags(Is.UNKNOWN | Is.FROM_TENSOR, without=Is.TENSOR) if callee.may(Is.MODULE) else NOTHING
+        )
         if callee.may(KINDS & ~(Is.MODULE | Is.NONE)):
             given = join(map(self.value, call.args[1:]))
-            is_from_tensor = given.may(Is.TENSOR | Is.FROM_TENSOR)
+            is_from_tensor = given.may(Is.TENSOR | Is.FROM_TENSOR) or call.method == "forward"
             found |= UNKNOWN.with_flags((Is.FROM_TENSOR if is_from_tensor else Is(0)) | self.graph_from([given]))
         return found
 
@@ -198,7 +206,7 @@ class Results(ABC):
         receiver = self.value(call.receiver)
         if name in torch_api.MODULE_METHODS and not receiver.may(Is.UNKNOWN):
             return MODULE if receiver.may(Is.MODULE) else NOTHING
-        if name in GETTERS and self.objects.boxes(call.receiver):
+        if name in GETTERS and self.calls.boxes(call.receiver):
             return self.items(call.receiver) | join(map(self.value, call.args[2:]))
         if name == "apply" and any(isinstance(c, Scope) for c in self.objects.of(call.receiver)):
             return self._of_unknown(call).with_flags(Is.FROM_TENSOR)
@@ -225,13 +233,21 @@ class Results(ABC):
             return first
         if name in ("builtins.sum", "builtins.max", "builtins.min", "builtins.abs"):
             is_over_items = name == "builtins.sum" or (len(call.positional) == 1 and name != "builtins.abs")
-            result = self.items(call.args[1]) if is_over_items and call.positional else join(map(self.value, call.positional))
+            result = (
+                self.items(call.args[1])
+                if is_over_items and call.positional
+                else join(map(self.value, call.positional))
+            )
             return result.with_flags(self.graph_from([result]), without=GRAPHS) if name == "builtins.sum" else result
         if name == "torch.autograd.grad":
             flag = call.keyword("create_graph")
-            return sequence(ACTIVATION if flag and not flag.is_constant(False) else Value(Is.TENSOR | Is.FLOAT, ANY_SHAPE))
-        if name.startswith(("torch.optim.", "torch.distributions.")) or name.rpartition(".")[2] in torch_api.PACKERS:
-            return Value(Is.OPTIMIZER) if name.count(".") == 2 and name.startswith("torch.optim.") else OBJECT
+            return sequence(
+                ACTIVATION if flag and not flag.is_constant(False) else Value(Is.TENSOR | Is.FLOAT, ANY_SHAPE)
+            )
+        if name.startswith("torch.") and name.rpartition(".")[2] in torch_api.PACKERS:
+            return Value(Is.PACKED)
+        if name.startswith("torch.optim.") and name.count(".") == 2:
+            return Value(Is.OPTIMIZER)
         if torch_api.is_layer(name):
             return MODULE
         if name.startswith(_NUMERIC_LIBRARIES):
@@ -249,11 +265,23 @@ class Results(ABC):
         if operation.is_method and not first.may(Is.TENSOR | Is.UNKNOWN):
             if first.may(Is.ARRAY) and effect in (Effect.NUMBER, Effect.INSPECT):
                 return NUMBER
-            return ARRAY | NUMBER if first.may(Is.ARRAY) else MODULE if first.may(Is.MODULE) else UNKNOWN if first.may(KINDS & ~(Is.NONE | Is.NUMBER)) else NOTHING
+            return (
+                ARRAY | NUMBER
+                if first.may(Is.ARRAY)
+                else MODULE
+                if first.may(Is.MODULE)
+                else UNKNOWN
+                if first.may(KINDS & ~(Is.NONE | Is.NUMBER))
+                else NOTHING
+            )
         if effect is Effect.NUMBER:
             return Value(Is.NUMBER | first.flags & DTYPES, ())
         if effect is Effect.EXPORT:
-            return Value(Is.ARRAY | DTYPES | first.flags & Is.FROM_DATA, first.shape) if name == "numpy" else sequence(UNKNOWN.with_flags(Is(0), without=GRAPHS))
+            return (
+                Value(Is.ARRAY | DTYPES | first.flags & Is.FROM_DATA, first.shape)
+                if name == "numpy"
+                else sequence(UNKNOWN.with_flags(Is(0), without=GRAPHS))
+            )
         if effect is Effect.INSPECT:
             return sequence(INTEGER) if name in ("size", "stride") and len(call.args) == 1 else INTEGER
         if name == "backward" or (name == "type" and len(call.args) == 1):
@@ -266,7 +294,9 @@ class Results(ABC):
             other = operation.argument(1, "dim", "other")
             along = self.value(other) if other and name in ("max", "min") else INTEGER
             pair = sequence(result, result.with_flags(Is.INTEGER, without=DTYPES | GRAPHS))
-            return (pair if along.may(Is.NUMBER | Is.UNKNOWN) else NOTHING) | (result if along.may(Is.TENSOR | Is.UNKNOWN) else NOTHING)
+            return (pair if along.may(Is.NUMBER | Is.UNKNOWN) else NOTHING) | (
+                result if along.may(Is.TENSOR | Is.UNKNOWN) else NOTHING
+            )
         return result
 
     def _kind(self, operation: Operation, first: Value) -> Is:
@@ -284,12 +314,22 @@ class Results(ABC):
             return Is.FLOAT if "float" in spelled or "double" in spelled else DTYPES if not spelled else Is.INTEGER
         if effect is Effect.COMPARE or name in ("bool", "byte", "BoolTensor", "ByteTensor"):
             return Is.MASK
-        if effect is Effect.INDICES or name.removesuffix("Tensor").lower() in (*torch_api.INTEGER_CASTS, "randint", "randperm"):
+        if effect is Effect.INDICES or name.removesuffix("Tensor").lower() in (
+            *torch_api.INTEGER_CASTS,
+            "randint",
+            "randperm",
+        ):
             return Is.INTEGER
         if name in ("arange", "as_tensor", "from_numpy", "full", "tensor", "to", "type", "type_as"):
             return DTYPES
         is_new = effect is Effect.CREATE and not operation.is_method and not name.endswith("_like")
-        if is_new or name in torch_api.FLOAT_CASTS or name in torch_api.SAVES_RESULT or name not in torch_api.EFFECTS and not operation.is_method:
+        if (
+            is_new
+            or name in torch_api.FLOAT_CASTS
+            or name in torch_api.SAVES_RESULT
+            or name not in torch_api.EFFECTS
+            and not operation.is_method
+        ):
             return Is.FLOAT
         if name == "sum" and first.may(Is.MASK):
             return first.flags & Is.FLOAT | Is.INTEGER

@@ -14,8 +14,12 @@ Evaluate = Callable[[Term], Value]
 _MAX_RANK = 8
 _RANKS = {"addmm": 2, "bmm": 3, "baddbmm": 3, "eye": 2, "ger": 2, "mm": 2, "nonzero": 2, "outer": 2, "t": 2}
 _RANKS |= dict.fromkeys(("addmv", "arange", "linspace", "masked_select", "mv", "randperm", "range"), 1)
-_SIZED = torch_api.words("empty expand new new_empty new_ones new_zeros ones rand randn repeat reshape resize_ view zeros")
-_LIKE_FIRST = torch_api.words("bernoulli detach index_add index_copy index_fill masked_scatter scatter scatter_add sort")
+_SIZED = torch_api.words(
+    "empty expand new new_empty new_ones new_zeros ones rand randn repeat reshape resize_ view zeros"
+)
+_LIKE_FIRST = torch_api.words(
+    "bernoulli detach index_add index_copy index_fill masked_scatter scatter scatter_add sort"
+)
 _SAME_RANK = torch_api.words("cat chunk gather index_select multinomial narrow permute split topk transpose")
 
 

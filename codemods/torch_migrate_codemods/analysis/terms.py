@@ -75,6 +75,10 @@ class Statement:
     def is_loop(self) -> bool:
         return self.kind in (ast.For, ast.While, ast.AsyncFor)
 
+    @property
+    def is_conditional(self) -> bool:
+        return any(outer.parent and outer.parent.kind is ast.If for outer in self.chain())
+
     def loops(self) -> list[Statement]:
         return [inner.parent for inner in self.chain() if inner.parent and inner.parent.is_loop and inner.arm == "body"]
 

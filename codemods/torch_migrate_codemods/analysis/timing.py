@@ -68,7 +68,11 @@ class Timing:
         root = self.aliases.root(term)
         if root.op is Op.NAME and root.args and root.args[0].op is Op.BIND:
             return self._is_made(root.args[0].args[0])
-        return root.op in (Op.CALL, Op.BINARY, Op.UNARY) and root.method not in ("parameters", "named_parameters", "state_dict", "get") and not self.objects.of(root)
+        return (
+            root.op in (Op.CALL, Op.BINARY, Op.UNARY)
+            and root.method not in ("parameters", "named_parameters", "state_dict", "get")
+            and not self.objects.of(root)
+        )
 
     def _needed_locally(self, definition: Term, write: Term) -> Term | None:
         producer = self.aliases.root(definition.args[0])
@@ -91,13 +95,18 @@ class Timing:
             return True
         return any(precedes(write, site) and (is_earlier or repeats_without(saver, write, site)) for site in sites)
 
-    def may_save_result(self, producer: Term) -> bool:
+    def may_save_result(self, producer: Term, depth: int = 3) -> bool:
         if not self.values.value(producer).may(Is.NODE | Is.UNTRACED) or producer.op is not Op.CALL:
             return False
         if operation := self.calls.operation(producer):
             return operation.name in torch_api.SAVES_RESULT
+        if depth and (functions := self.calls.targets(producer)):
+            results = (self.aliases.root(result.args[0]) for function in functions for result in function.results)
+            return any(result.op is Op.NAME or self.may_save_result(result, depth - 1) for result in results)
         layers = [thing.maker for thing in self.objects.of(producer.args[0]) if isinstance(thing, Made)]
-        return not layers or not all(maker.rpartition(".")[2].startswith(("Linear", "Conv", "Embedding")) for maker in layers)
+        return not layers or not all(
+            maker.rpartition(".")[2].startswith(("Linear", "Conv", "Embedding")) for maker in layers
+        )
 
     def saves_operand(self, use: Use) -> bool:
         """Whether the user may keep the used tensor for its backward."""
@@ -109,7 +118,9 @@ class Timing:
             return computes and not (operation.name in torch_api.SAVES_NOTHING and use.operand is operation.operands[0])
         if user.op is Op.BINARY:
             return user.label.__name__ not in ("Add", "Sub")
-        return user.op is Op.CALL and self.gradients.passes(use) or (user.op is Op.INDEX and user.args[1] is use.operand)
+        return (
+            user.op is Op.CALL and self.gradients.passes(use) or (user.op is Op.INDEX and user.args[1] is use.operand)
+        )
 
     def _pending(self, point: Term, root: Term, depth: int) -> Term | None:
         """For a tensor that outlives the call: look around the write, then around the calls that lead to it."""
@@ -142,7 +153,7 @@ class Timing:
 
     def _uses_stored_graph(self, backward: Term) -> bool:
         reads = (term for term in self.gradients.history(backward.args) if term.op is Op.ATTR and len(term.args) == 1)
-        return any(self.objects.feeds(read) and self.values.value(read).may(Is.NODE) for read in reads)
+        return any(self.calls.feeds(read) and self.values.value(read).may(Is.NODE) for read in reads)
 
     def _stores_graph(self, call: Term) -> bool:
         stores = (term for function in self.calls.reachable(call) for term in function.terms if term.op is Op.SET_ATTR)
@@ -153,7 +164,13 @@ class Timing:
         if term.op not in (Op.CALL, Op.BINARY) or self.values.is_grad_off(term):
             return False
         mine = set(self.aliases.definitions(root))
-        for operand in term.args[1:] if term.op is Op.CALL and not term.method else (*term.args[1:], *term.args[0].args[:1]) if term.method else term.args:
+        for operand in (
+            term.args[1:]
+            if term.op is Op.CALL and not term.method
+            else (*term.args[1:], *term.args[0].args[:1])
+            if term.method
+            else term.args
+        ):
             held = self.aliases.root(operand)
             is_same = not mine.isdisjoint(self.aliases.definitions(held)) or _spelling(held) == _spelling(root) != ()
             if is_same and self.saves_operand(Use(term, operand, (), ())):
@@ -162,7 +179,9 @@ class Timing:
             return False
         if not self.values.value(root).may(Is.LEAF | Is.UNTRACED):
             return False
-        runs_forward = self.values.value(term).may(Is.NODE | Is.UNTRACED) or self._stores_graph(term)
+        result = self.values.value(term)
+        runs_forward = result.may(Is.NODE) or (result.may(Is.FROM_TENSOR) and not self.calls.targets(term))
+        runs_forward = runs_forward or self.values.value(term.args[0]).may(Is.MODULE) or self._stores_graph(term)
         return runs_forward and not self.are_apart(root, term.args[0])
 
     def are_apart(self, one: Term, other: Term) -> bool:
@@ -177,7 +196,7 @@ class Timing:
         while pending:
             current = pending.pop()
             made = [thing for thing in self.objects.of(current) if isinstance(thing, Instance | Made)]
-            sources = self.objects.feeds(current)
+            sources = self.calls.feeds(current)
             if current.op is Op.CALL and made and not sources and current.method not in torch_api.MODULE_METHODS:
                 found.add(current)
                 sources = [arg for arg in current.args[1:] if self.values.value(arg).may(Is.MODULE)]
@@ -195,5 +214,3 @@ def _spelling(term: Term) -> tuple[object, ...]:
     if term.op is Op.ATTR and (owner := _spelling(term.args[0])):
         return (*owner, term.label)
     return (term.scope, term.label) if term.op is Op.NAME else ()
-
-

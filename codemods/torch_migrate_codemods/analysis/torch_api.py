@@ -70,6 +70,8 @@ FILLS = words(
 WRITES = FILLS | {name + "_" for name in EFFECTS if name not in ("detach", "t", "squeeze", "unsqueeze", "transpose")}
 """The methods that overwrite values and keep the shape."""
 
+TENSOR_METHODS = frozenset(EFFECTS) | WRITES | RESIZES | {"backward", "requires_grad_"}
+
 SHAPE_DONORS = words("expand_as reshape_as resize_as_ type_as view_as")
 """The methods that look at their argument's shape or type only."""
 METADATA = words("device dtype is_cuda is_sparse ndim requires_grad shape")

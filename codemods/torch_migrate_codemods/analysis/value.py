@@ -23,6 +23,7 @@ class Is(IntFlag):
     MODULE = auto()
     OPTIMIZER = auto()
     SETTINGS = auto()  # parsed command-line arguments
+    PACKED = auto()  # a PackedSequence
     OBJECT = auto()  # known to be none of the above
     UNKNOWN = auto()
 
@@ -68,7 +69,11 @@ class Value(NamedTuple):
             return self
         if self is NOTHING:
             return other
-        pairs = zip_longest(self.parts, other.parts, fillvalue=self.parts[-1] | other.parts[-1] if self.parts and other.parts else NOTHING)
+        pairs = zip_longest(
+            self.parts,
+            other.parts,
+            fillvalue=self.parts[-1] | other.parts[-1] if self.parts and other.parts else NOTHING,
+        )
         return Value(self.flags | other.flags, join_shapes(self.shape, other.shape), tuple(a | b for a, b in pairs))
 
     def may(self, flags: Is) -> bool:

@@ -4,7 +4,7 @@ from torch_migrate_codemods.edits.lists import edit_arguments, remove_import, re
 from torch_migrate_codemods.edits.draft import Edit, elsewhere
 from torch_migrate_codemods.edits.expressions import append, drop_attribute, rename, replace, replace_operator
 from torch_migrate_codemods.edits.statements import comment_above, insert_after, insert_before, remove, wrap
-from torch_migrate_codemods.edits.templates import NO_GRAD, Lib, Part, Quoted, Template, joined
+from torch_migrate_codemods.edits.templates import NO_GRAD, Lib, Part, Quoted, Template, Joined
 
 __all__ = [
     "NO_GRAD",
@@ -20,7 +20,7 @@ __all__ = [
     "elsewhere",
     "insert_after",
     "insert_before",
-    "joined",
+    "Joined",
     "remove",
     "remove_import",
     "remove_parameter",

@@ -62,7 +62,11 @@ def _add_import(draft: Draft, package: str, near: ast.AST) -> None:
     """Put it before the package's other imports, or else after the imports that open the file."""
     document, body = draft.document, draft.document.tree.body
     earlier = [s for s in body if s.lineno <= getattr(near, "lineno", 0)]
-    kin = (s for s in earlier if isinstance(s, Import) and f" {package}." in f"{ast.unparse(s)}.".replace(" import", ".", 1))
+    kin = (
+        s
+        for s in earlier
+        if isinstance(s, Import) and f" {package}." in f"{ast.unparse(s)}.".replace(" import", ".", 1)
+    )
     if first := next(kin, None):
         line = document.first_line(first)
     else:

@@ -51,7 +51,7 @@ def required(parent: ast.AST, child: ast.AST) -> int:
             return OR
         case ast.Starred():
             return COMPARISON + 1
-        case ast.Assign() | ast.Return() | ast.Expr() | ast.Expression() | ast.For():
+        case ast.Assign() | ast.Return() | ast.Expr() | ast.Expression() | ast.For() | ast.Subscript():
             return TUPLE
     return LAMBDA
 

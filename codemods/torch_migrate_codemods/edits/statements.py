@@ -20,7 +20,9 @@ def wrap(first: ast.stmt, last: ast.stmt, manager: Part) -> Edit:
             return
         index, top = block.index(first), _above_markers(document, first)
         lines = range(top, last_line(last) + 1)
-        has_text = any(isinstance(n, ast.Constant | ast.JoinedStr) and n.lineno < last_line(n) for n in _within(block, first, last))
+        has_text = any(
+            isinstance(n, ast.Constant | ast.JoinedStr) and n.lineno < last_line(n) for n in _within(block, first, last)
+        )
         verbatim = frozenset(document.string_lines.intersection(lines) if has_text else ())
         follows = last_line(block[index - 1]) if index else 0
         draft.add(Wrap(top, lines[-1], header, document.indent(first.lineno), unit, follows, verbatim))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -31,6 +32,13 @@ class Template:
 
     def __init__(self, pattern: str, *parts: Part) -> None:
         self.pattern, self.parts = pattern, parts
+
+
+class Joined(Template):
+    """Items with commas between them, and no parentheses around them."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        super().__init__(", ".join(["{}"] * len(parts)), *parts)
 
 
 Part = ast.expr | ast.keyword | str | Lib | Quoted | Template
@@ -90,13 +98,10 @@ def render(draft: Draft, part: Part, near: ast.AST, column: int = 0) -> str:
     for inner, required, literal in zip(part.parts, _slots(part.pattern), literals, strict=True):
         at = len(text) - text.rfind("\n") - 1 if "\n" in text else column + len(text)
         rendered = render(draft, inner, near, at)
-        text += (rendered if isinstance(inner, str) else parenthesised(rendered, required, may_span_lines=True)) + literal
+        text += (
+            rendered if isinstance(inner, str | Joined) else parenthesised(rendered, required, may_span_lines=True)
+        ) + literal
     return text
-
-
-def joined(parts: list[Part]) -> Template:
-    """An argument list."""
-    return Template(", ".join(["{}"] * len(parts)), *parts)
 
 
 def _moved(text: str, old: int, new: int) -> str:

@@ -11,7 +11,7 @@ from torch_migrate_codemods.edits.imports import bound_name, imports_of
 from torch_migrate_codemods.edits.lists import remove_import
 from torch_migrate_codemods.edits.patch import Patch
 from torch_migrate_codemods.edits.statements import delete_lines, remove
-from torch_migrate_codemods.edits.templates import joined
+from torch_migrate_codemods.edits.templates import Joined
 from torch_migrate_codemods.syntax.document import Document, is_pure, last_line, same_code
 
 
@@ -65,7 +65,7 @@ def _self_assignment(node: ast.Assign, document: Document) -> Edit | None:
     if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple) and len(target.elts) == len(value.elts):
         kept = [(t, v) for t, v in zip(target.elts, value.elts, strict=True) if not (same_code(t, v) and is_pure(v))]
         if len(kept) < len(target.elts) and node.lineno == last_line(node):
-            return replace(node, "{} = {}", *(joined([pair[side] for pair in kept]) for side in (0, 1)))
+            return replace(node, "{} = {}", *(Joined([pair[side] for pair in kept]) for side in (0, 1)))
     return None
 
 
@@ -77,7 +77,9 @@ def _remove_with_shell(statement: ast.stmt, document: Document) -> Edit:
     is_elif = document.source(parent).startswith("elif")
     if statement in parent.orelse:
         return _remove_arm(document, last_line(parent.body[-1]), statement)
-    if not is_pure(parent.test) or (parent.orelse and (is_elif or document.source(parent.orelse[0]).startswith("elif"))):
+    if not is_pure(parent.test) or (
+        parent.orelse and (is_elif or document.source(parent.orelse[0]).startswith("elif"))
+    ):
         return remove(statement)
     if parent.orelse:
         return _invert(parent, document)

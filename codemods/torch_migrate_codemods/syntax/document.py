@@ -23,7 +23,9 @@ class Document:
 
     def __init__(self, path: str, source: str, *, is_python3: bool = False) -> None:
         self.path, self._source = path, source
-        self.text, self.tree, self.python2_lines = Parsed(source, parse_python3(source)) if is_python3 else parse(source)
+        self.text, self.tree, self.python2_lines = (
+            Parsed(source, parse_python3(source)) if is_python3 else parse(source)
+        )
 
     # The tree
 

@@ -30,5 +30,7 @@ def suppressions(document: Document) -> dict[int, set[str]]:
     found: dict[int, set[str]] = {}
     for line, token in document.comments.items() if _IGNORE.search(document.text) else ():
         for match in _IGNORE.finditer(token.string):
-            found.setdefault(WHOLE_FILE if match[1] else line, set()).update(re.findall(r"[\w-]+", match[2] or match[3] or ""))
+            found.setdefault(WHOLE_FILE if match[1] else line, set()).update(
+                re.findall(r"[\w-]+", match[2] or match[3] or "")
+            )
     return found

@@ -19,7 +19,7 @@ def version_lines(result: Result) -> Iterator[str]:
     if era.given or not targets:
         return
     version, reason = era.inferred
-    yield f"Reading {shown(result.workspace.root)} as torch {version}: {reason}. Override with --from."
+    yield f"Reading {shown(result.workspace.home)} as torch {version}: {reason}. Override with --from."
     for other, count in sorted(Counter(era.of(name) for name in targets if era.of(name) != version).items()):
         yield f"Reading {counted(count, 'file')} as torch {other}, by the idioms in {'it' if count == 1 else 'them'}."
 

@@ -52,7 +52,9 @@ def loss_reduction(node: ast.Call, code: Code) -> Finding | None:
     is_last = given.get("size_average") not in node.args[:-1] and not any(isinstance(a, ast.Starred) for a in node.args)
     if not is_last or keyword(node, None) or any(code.value(flag).may(Is.NONE) for flag in flags.values()):
         return Finding(node, message, manual("pass `reduction='mean'`, `'sum'` or `'none'`, and the rest by keyword"))
-    reduction = _choice(flags.get("reduce"), _choice(flags.get("size_average"), Quoted("mean"), Quoted("sum")), Quoted("none"))
+    reduction = _choice(
+        flags.get("reduce"), _choice(flags.get("size_average"), Quoted("mean"), Quoted("sum")), Quoted("none")
+    )
     dropped = [*given.values(), *filter(None, [keyword(node, "reduction")])]
     edit = edit_arguments(node, drop=dropped, add={} if reduction == Quoted("mean") else {"reduction": reduction})
     return Finding(node, message, safe("use `reduction`", edit))

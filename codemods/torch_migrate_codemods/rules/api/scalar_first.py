@@ -38,7 +38,11 @@ def scalar_first(node: ast.Call, code: Code) -> Finding | None:
     if signature is None:
         return None
     # `add` and `sub` are common names: `re.sub(a, b)`, `meter.add(a, b)`.
-    if operation.is_method and operation.name in ("add", "sub") and not code.value(operation.call.receiver).may(Is.TENSOR):
+    if (
+        operation.is_method
+        and operation.name in ("add", "sub")
+        and not code.value(operation.call.receiver).may(Is.TENSOR)
+    ):
         return None
     scalars = {word: arg for word, arg in zip(signature, node.args, strict=True) if word not in ("self", "_")}
     edit = edit_arguments(node, drop=scalars.values(), add=scalars)

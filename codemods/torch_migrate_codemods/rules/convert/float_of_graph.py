@@ -26,4 +26,8 @@ def float_of_graph(node: ast.Call, code: Code) -> Finding | None:
         return None
     if code.qualified(node.func) != "builtins.float":
         return None
-    return Finding(node, f"{code.quote(tensor)} has a graph, so `float` warns", safe("use `.item()`", replace(node, "{}.item()", tensor)))
+    return Finding(
+        node,
+        f"{code.quote(tensor)} has a graph, so `float` warns",
+        safe("use `.item()`", replace(node, "{}.item()", tensor)),
+    )

@@ -2,7 +2,7 @@ import ast
 
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.value import KINDS, Is
-from torch_migrate_codemods.edits import Part, Template, joined, replace
+from torch_migrate_codemods.edits import Part, Template, Joined, replace
 from torch_migrate_codemods.findings import Finding, safe_if
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.syntax.document import identifier, is_literal
@@ -48,7 +48,7 @@ def tensor_rewrap(node: ast.Call, code: Code) -> Finding | None:
         result = Template("{}.to({})", result, node.func.value)
     casts: list[Part] = [options[name] for name in ("device", "dtype") if name in options]
     if casts:
-        result = Template("{}.to({})", result, joined(casts))
+        result = Template("{}.to({})", result, Joined(casts))
     if (flag := options.get("requires_grad")) and not is_literal(flag.value, False):
         result = Template("{}.requires_grad_({})", result, "" if is_literal(flag.value, True) else flag.value)
     fix = safe_if(value.is_tensor, "use `.detach().clone()`", replace(node, "{}", result))

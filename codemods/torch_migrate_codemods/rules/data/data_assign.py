@@ -5,15 +5,15 @@ from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.terms import Op
 from torch_migrate_codemods.analysis.torch_api import Effect
 from torch_migrate_codemods.analysis.value import Is
-from torch_migrate_codemods.edits import replace
+from torch_migrate_codemods.edits import drop_attribute, replace
 from torch_migrate_codemods.findings import Finding, manual, safe_if
-from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.data.no_grad import under_no_grad
 from torch_migrate_codemods.rules.data.shared import Data, Role, bypass, data_use
 from torch_migrate_codemods.syntax.document import identifier, same_code
 
 
-@rule("TM212", "data-assign", on=ast.Attribute, stage=Stage.MEANING)
+@rule("TM212", "data-assign", on=ast.Attribute)
 def data_assign(node: ast.Attribute, code: Code) -> Finding | None:
     """`p.data = value` gives `p` another storage; `copy_` writes into the one it has.
 
@@ -34,8 +34,16 @@ def data_assign(node: ast.Attribute, code: Code) -> Finding | None:
         return None
     statement = data.user
     message = f"assigning to {code.quote(node)} swaps the tensor's storage behind autograd's back"
-    if not isinstance(statement, ast.Assign) or statement.targets != [node] or not _could_copy(data, statement.value, code):
-        choices = "use `copy_` under `torch.no_grad()` if shape and type stay and nothing shares the storage, else keep it"
+    if isinstance(statement, ast.Assign) and statement.targets == [node] and _is_plain_local(data, statement, code):
+        return Finding(node, message, safe_if(data.is_proven, "assign to the variable", drop_attribute(node)))
+    if (
+        not isinstance(statement, ast.Assign)
+        or statement.targets != [node]
+        or not _could_copy(data, statement.value, code)
+    ):
+        choices = (
+            "use `copy_` under `torch.no_grad()` if shape and type stay and nothing shares the storage, else keep it"
+        )
         return Finding(node, message, manual(choices))
     if saver := code.project.timing.needed_by(code.term(data.tensor), code.term(node)):
         return bypass(data, saver, code)
@@ -45,6 +53,18 @@ def data_assign(node: ast.Attribute, code: Code) -> Finding | None:
         edits.append(under_no_grad(statement, code))
     is_proven = data.is_proven and _has_shape_of(statement.value, data.tensor, code)
     return Finding(node, message, safe_if(is_proven, "use `copy_` under `torch.no_grad()`", *edits))
+
+
+def _is_plain_local(data: Data, statement: ast.Assign, code: Code) -> bool:
+    """Whether the tensor has no graph and only this variable holds it, so that rebinding that does the same."""
+    read = code.term(data.tensor)
+    if read.op is not Op.NAME or not read.args or read.args[0].op is not Op.BIND:
+        return False
+    definition = read.args[0]
+    made, reads = definition.args[0], (user for user in definition.users if user.op is Op.NAME)
+    is_new = code.project.aliases.is_fresh(made) or (made.op is Op.CALL and code.value(made.args[0]).only(Is.MODULE))
+    is_unshared = all(other.order > read.order or other.statement is read.statement for other in reads)
+    return is_new and is_unshared and code.value(read).lacks_graph and code.value(statement.value).lacks_graph
 
 
 def _could_copy(data: Data, value: ast.expr, code: Code) -> bool:
@@ -78,17 +98,24 @@ def _has_shape_of(value: ast.expr, tensor: ast.expr, code: Code) -> bool:
                 return _all_fit([left, right])
             case ast.UnaryOp(operand=operand):
                 return is_own(operand)
-            case ast.Attribute(value=owner, attr="shape") | ast.Call(func=ast.Attribute(value=owner, attr="size"), args=[]):
+            case (
+                ast.Attribute(value=owner, attr="shape")
+                | ast.Call(func=ast.Attribute(value=owner, attr="size"), args=[])
+            ):
                 return is_own(owner)
             case ast.Call(func=func, args=args) if operation := code.operation(node):
                 operands = [func.value, *args] if operation.is_method and isinstance(func, ast.Attribute) else args
                 is_sized = operation.effect is Effect.CREATE and len(operands) == 1
-                is_elementwise = operation.effect in (Effect.POINTWISE, Effect.DETACH) or operation.name in torch_api.WRITES
+                is_elementwise = (
+                    operation.effect in (Effect.POINTWISE, Effect.DETACH) or operation.name in torch_api.WRITES
+                )
                 return (is_sized or is_elementwise) and _all_fit(operands)
         return same_code(node, tensor)
 
     def _all_fit(nodes: list[ast.expr]) -> bool:
         others = [node for node in nodes if not is_own(node)]
-        return len(others) < len(nodes) and not any(code.value(n).may(Is.TENSOR | Is.FROM_TENSOR) and code.value(n).rank != 0 for n in others)
+        return len(others) < len(nodes) and not any(
+            code.value(n).may(Is.TENSOR | Is.FROM_TENSOR) and code.value(n).rank != 0 for n in others
+        )
 
     return is_own(value)

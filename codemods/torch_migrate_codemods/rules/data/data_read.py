@@ -36,13 +36,17 @@ def data_read(node: ast.Attribute, code: Code) -> Finding | None:
         site = write.use.site if write.use.site.scope is term.scope else term
         if write.resizes and code.version < (1, 1) and write.use.operand.op is not write.term.op:
             message = f"resizing what {code.quote(node)} gave used to resize the tensor too, and no longer does"
-            return Finding(node, message, manual("resize the tensor itself, or a clone"), {"is resized": write.term}, fades=True)
+            return Finding(
+                node, message, manual("resize the tensor itself, or a clone"), {"is resized": write.term}, fades=True
+            )
         if not write.makes_leaf and (saver := project.timing.needed_by(tensor, site)):
             return bypass(data, saver, code)
     if overwrite := project.timing.overwrite_of(term, tensor):
         return bypass(data, overwrite, code)
     if _can_go(data, code):
-        return Finding(node, f"{code.quote(node)} needs no `.data`", safe_if(data.is_proven, "drop it", drop_attribute(node)))
+        return Finding(
+            node, f"{code.quote(node)} needs no `.data`", safe_if(data.is_proven, "drop it", drop_attribute(node))
+        )
     message = f"{code.quote(node)} escapes autograd's checks"
     return Finding(node, message, safe_if(data.is_proven, "use `.detach()`", rename(node, "detach()")))
 
@@ -63,5 +67,11 @@ def _can_go(data: Data, code: Code) -> bool:
     # `keep = w.data` holds on to the old storage when `w.data` is assigned; `keep = w` would not.
     rebound = (store.args[0] for store in code.summary.named.get("data", ()) if store.op.name == "SET_ATTR")
     is_swapped = any(other.label == identifier(data.tensor) and not code.project.objects.of(other) for other in rebound)
-    is_kept = isinstance(code.parent(data.node), ast.Assign | ast.Tuple | ast.List | ast.ListComp | ast.Call | ast.Return)
-    return code.value(data.tensor).lacks_graph and not code.project.values.gains_graph(term) and not (is_swapped and is_kept)
+    is_kept = isinstance(
+        code.parent(data.node), ast.Assign | ast.Tuple | ast.List | ast.ListComp | ast.Call | ast.Return
+    )
+    return (
+        code.value(data.tensor).lacks_graph
+        and not code.project.values.gains_graph(term)
+        and not (is_swapped and is_kept)
+    )

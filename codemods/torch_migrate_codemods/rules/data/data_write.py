@@ -3,7 +3,7 @@ import ast
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.value import Is
-from torch_migrate_codemods.edits import Edit, Lib, drop_attribute, joined, rename, replace
+from torch_migrate_codemods.edits import Edit, Lib, drop_attribute, Joined, rename, replace
 from torch_migrate_codemods.findings import Finding, safe_if
 from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.rules.data.no_grad import end_of_chain, under_no_grad
@@ -91,4 +91,4 @@ def _initialiser(data: Data, call: ast.Call, code: Code) -> Edit | None:
     is_direct = isinstance(call.func, ast.Attribute) and call.func.value is data.node
     if not (name and is_parameter and is_direct) or any(k.arg not in ("mean", "std") for k in call.keywords):
         return None
-    return replace(call, "{}({})", Lib(f"torch.nn.init.{name}"), joined([data.tensor, *call.args, *call.keywords]))
+    return replace(call, "{}({})", Lib(f"torch.nn.init.{name}"), Joined([data.tensor, *call.args, *call.keywords]))

@@ -7,7 +7,9 @@ from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.edits import NO_GRAD, Edit, wrap
 from torch_migrate_codemods.syntax.document import identifier, is_pure
 
-_PLAIN_ITERATION = torch_api.words("children enumerate items modules named_parameters parameters range sorted values zip")
+_PLAIN_ITERATION = torch_api.words(
+    "children enumerate items modules named_parameters parameters range sorted values zip"
+)
 
 
 def end_of_chain(call: ast.AST, code: Code) -> ast.AST:

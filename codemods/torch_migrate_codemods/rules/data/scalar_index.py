@@ -47,7 +47,12 @@ def scalar_index(node: ast.Subscript, code: Code) -> Finding | None:
         return None
     source = data.tensor if data else tensor
     is_proven = not data or data.is_proven
-    if is_first and value.is_single and value.rank in (0, len(indices)) and (value.rank == 0 or code.version.has_variables):
+    if (
+        is_first
+        and value.is_single
+        and value.rank in (0, len(indices))
+        and (value.rank == 0 or code.version.has_variables)
+    ):
         message = f"{code.quote(node)} reads a number from a one-element tensor"
         fix = safe_if(is_proven, "use `.item()`", replace(node, "{}.item()", _without_moves(source)[0]))
         return Finding(node, message, fix, symptoms=(Symptom.ZERO_DIM,) * (value.rank == 0))
@@ -57,7 +62,12 @@ def scalar_index(node: ast.Subscript, code: Code) -> Finding | None:
     for subscript in subscripts:
         element = Template("{}[{}]", element, code.document.source(subscript.slice))
     if value.rank is not None:
-        if value.rank != len(indices) or not code.version.has_variables or any(code.value(i).may(Is.UNKNOWN) for i in indices) and _used_as(node, code) is not Is.NUMBER:
+        if (
+            value.rank != len(indices)
+            or not code.version.has_variables
+            or any(code.value(i).may(Is.UNKNOWN) for i in indices)
+            and _used_as(node, code) is not Is.NUMBER
+        ):
             return None
         message = f"{code.quote(node)} was a Python number, and is a tensor now"
         return Finding(node, message, safe_if(is_proven, "use `.item()`", replace(node, "{}.item()", element)))
@@ -116,7 +126,11 @@ def _used_as(node: ast.expr, code: Code) -> Is | None:
             continue
         if user.op is Op.CALL and any(name.startswith(_TAKE_NUMBERS) for name in calls.libraries(user)):
             return Is.NUMBER
-        if user.op in (Op.INDEX, Op.SET_ITEM) and user.args[1] is use.operand and code.value(first).only(Is.BOX | Is.TEXT):
+        if (
+            user.op in (Op.INDEX, Op.SET_ITEM)
+            and user.args[1] is use.operand
+            and code.value(first).only(Is.BOX | Is.TEXT)
+        ):
             return Is.NUMBER
         if user.op is Op.SLICE or (user.op is Op.COMPARE and user in user.statement.heads):
             return Is.NUMBER

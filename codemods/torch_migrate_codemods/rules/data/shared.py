@@ -5,13 +5,15 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from torch_migrate_codemods.analysis import torch_api
+from torch_migrate_codemods.analysis.candidates import class_of_self
 from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.flow import Use
+from torch_migrate_codemods.analysis.objects import Instance
 from torch_migrate_codemods.analysis.terms import Op, Term
 from torch_migrate_codemods.analysis.torch_api import EFFECTS, Effect
 from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.findings import Finding, manual
-
-_NOT_TENSORS = Is.OBJECT | Is.ARRAY | Is.MODULE | Is.SETTINGS
+from torch_migrate_codemods.syntax.document import is_literal
 
 
 class Role(Enum):
@@ -47,18 +49,30 @@ def _is_on_tensor(node: ast.Attribute, code: Code) -> bool | None:
     """True if the owner is a tensor, False if it probably is, None if it is not or nothing suggests it."""
     if not code.project.files.mentioning("torch") or code.qualified(node):
         return None
-    owner = code.value(node.value)
-    if owner.may(_NOT_TENSORS) or not owner.may(Is.TENSOR | Is.UNKNOWN) or _is_packed(node, code):
+    owner, is_old = code.value(node.value), code.version.has_variables
+    if not owner.may(Is.TENSOR | Is.UNKNOWN) or owner.may(Is.PACKED) or _is_own_attribute(node, code):
         return None
-    if owner.may(Is.TENSOR):
+    if owner.may(Is.TENSOR) and not owner.may(Is.OBJECT | Is.ARRAY):
         return True
     is_used_as_one = _is_used_as_tensor(node, code)
-    if owner.may(Is.FROM_TENSOR) and (is_used_as_one or code.version.has_variables):
-        return True
-    if is_used_as_one and code.version.has_variables and not _has_rival(code):
-        return True
-    is_suspect = owner.may(Is.FROM_TENSOR) or is_used_as_one
-    return False if is_suspect and code.uses_torch and code.version < (2, 0) or (is_used_as_one and code.uses_torch) else None
+    if owner.may(Is.TENSOR | Is.FROM_TENSOR) and not (owner.may(Is.OBJECT) and not owner.may(Is.TENSOR)):
+        return True if is_used_as_one or is_old else False if owner.may(Is.TENSOR) else None
+    if owner.may(Is.OBJECT | Is.ARRAY | Is.MODULE | Is.SETTINGS) or not code.uses_torch:
+        return None
+    is_first = is_old and isinstance(parent := code.parent(node), ast.Subscript) and is_literal(parent.slice, 0)
+    if is_used_as_one or (is_first and (owner.may(Is.NUMBER) or isinstance(node.value, ast.Call | ast.BinOp))):
+        return is_old and not _has_rival(code)
+    return False if is_first else None
+
+
+def _is_own_attribute(node: ast.Attribute, code: Code) -> bool:
+    """Whether the owner can be of a class that has a `data` of its own."""
+    owners = code.project.objects.of(code.term(node.value))
+    classes = {owner.cls for owner in owners if isinstance(owner, Instance)}
+    definers = {class_of_self(store.args[0]) for store in code.project.objects.stores_named("data")}
+    line = (ancestor for cls in classes for ancestor in code.project.names.lineage(cls))
+    has_own = any(ancestor in definers or "data" in getattr(ancestor, "bindings", ()) for ancestor in line)
+    return has_own or _is_packed(node, code)
 
 
 def _is_packed(node: ast.Attribute, code: Code) -> bool:
@@ -69,19 +83,26 @@ def _is_packed(node: ast.Attribute, code: Code) -> bool:
 
 
 def _is_used_as_tensor(node: ast.Attribute, code: Code) -> bool:
-    for use in code.project.aliases.reach(code.term(node)).uses:
-        operation = code.project.calls.operation(use.user)
-        if operation and (not use.is_receiver or operation.name in torch_api.TENSOR_LIKE):
-            return not use.nesting and (not operation.is_method or operation.name in torch_api.TENSOR_LIKE)
-        if use.user.op is Op.CALL and any(name.startswith("torch.") for name in code.project.calls.libraries(use.user)):
-            return not use.nesting
-    return False
+    return any(_needs_tensor(use, code) for use in code.project.aliases.reach(code.term(node)).uses)
+
+
+def _needs_tensor(use: Use, code: Code) -> bool:
+    user, operation = use.user, code.project.calls.operation(use.user)
+    if use.nesting:
+        return operation is not None and operation.name in ("cat", "stack")
+    if operation:
+        return operation.name in torch_api.TENSOR_LIKE or not (operation.is_method or operation.effect is Effect.CREATE)
+    if user.op in (Op.BINARY, Op.COMPARE):
+        return any(code.value(arg).is_tensor for arg in user.args if arg is not use.operand)
+    libraries = code.project.calls.libraries(user) if user.op is Op.CALL else []
+    return any(name.startswith(("torch.autograd.", "torch.nn.")) for name in libraries)
 
 
 def _has_rival(code: Code) -> bool:
-    """Whether one of the project's own classes keeps a tensor under the name `data`."""
-    stores = (store for store in code.project.objects.stores_named("data") if code.project.objects.of(store.args[0]))
-    return any(code.value(store).may(Is.TENSOR) for store in stores)
+    """Whether the file names a class of the project's own that keeps a tensor under the name `data`."""
+    stores = (store for store in code.project.objects.stores_named("data") if class_of_self(store.args[0]))
+    rivals = (store.scope.owner.name for store in stores if store.scope.owner and code.value(store).may(Is.TENSOR))
+    return any(code.document.path in code.project.files.mentioning(name) for name in rivals)
 
 
 def _role(node: ast.Attribute, code: Code) -> tuple[Role, ast.AST]:
@@ -96,7 +117,11 @@ def _role(node: ast.Attribute, code: Code) -> tuple[Role, ast.AST]:
             return Role.WRITE, call
         if call and name in torch_api.RESIZES and view is node:
             return Role.RESIZE, call
-        if isinstance(parent, ast.Call) and parent.args[:1] == [view] and code.project.aliases.is_initialiser(code.term(parent)):
+        if (
+            isinstance(parent, ast.Call)
+            and parent.args[:1] == [view]
+            and code.project.aliases.is_initialiser(code.term(parent))
+        ):
             return Role.WRITE, parent
         if call and EFFECTS.get(name) is Effect.VIEW:
             view = call
@@ -117,5 +142,7 @@ def write_term(data: Data, code: Code) -> Term:
     """The term that stands for the moment of a write."""
     if isinstance(data.user, ast.Call | ast.AugAssign):
         return code.term(data.user)
-    target = next(a for a in (data.node, *code.document.ancestors(data.node)) if isinstance(getattr(a, "ctx", None), ast.Store))
+    target = next(
+        a for a in (data.node, *code.document.ancestors(data.node)) if isinstance(getattr(a, "ctx", None), ast.Store)
+    )
     return code.term(target)

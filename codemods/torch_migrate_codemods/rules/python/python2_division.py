@@ -28,7 +28,7 @@ def python2_division(node: ast.BinOp | ast.AugAssign, code: Code) -> Finding | N
     if any(alias.name == "division" for alias in code.document.nodes(ast.alias)):
         return None
     operands = [code.value(term) for term in code.term(node).args]
-    if not all(map(_may_be_int, operands)):
+    if not all(map(_may_be_int, operands)) or all(value.may(Is.FLOAT) for value in operands):
         return None
     edit = replace_operator(node, "/", "//")
     if all(value.only(Is.NUMBER) and not value.may(Is.FLOAT) for value in operands):

@@ -44,9 +44,9 @@ def _typed(node: ast.expr) -> ast.expr | None:
     return None
 
 
-def arms(node: ast.expr, test: TypeTest, code: Code) -> tuple[list[ast.AST], list[ast.AST]]:
-    """The code that runs only for a Variable, and the code that runs only for anything else."""
-    is_negated, parent = test.is_negated, code.parent(node)
+def arms(node: ast.expr, code: Code, *, is_negated: bool = False) -> tuple[list[ast.AST], list[ast.AST]]:
+    """The code that runs only if a test passes, and the code that runs only if it fails."""
+    parent = code.parent(node)
     while isinstance(parent, ast.UnaryOp) or (isinstance(parent, ast.BoolOp) and isinstance(parent.op, ast.And)):
         is_negated ^= isinstance(parent, ast.UnaryOp)
         node, parent = parent, code.parent(parent)
@@ -63,11 +63,18 @@ def arms(node: ast.expr, test: TypeTest, code: Code) -> tuple[list[ast.AST], lis
 
 
 def is_known_not_variable(node: ast.AST, data: ast.expr, code: Code) -> bool:
-    """Whether `node` runs only after a test found that `data` is no Variable."""
+    """Whether `node` runs only after a test found that `data` is no Variable. Today that test says otherwise."""
     around = {node, *code.document.ancestors(node)}
     for candidate in code.document.nodes(ast.Call):
-        test = type_test(candidate, code) if identifier(candidate.func) == "isinstance" else None
-        if test and not around.isdisjoint(arms(candidate, test, code)[1]):
-            if any(isinstance(part, ast.expr) and same_code(part, test.subject) for part in ast.walk(data)):
-                return True
+        name = identifier(candidate.func)
+        if name not in ("isinstance", "is_tensor") or not candidate.args:
+            continue
+        if type_test(candidate, code):
+            guarded = arms(candidate, code)[1]
+        elif code.version.has_variables and (name == "is_tensor" or "Tensor" in ast.unparse(candidate.args[-1])):
+            guarded = arms(candidate, code)[0]
+        else:
+            continue
+        if not around.isdisjoint(guarded) and any(same_code(part, candidate.args[0]) for part in ast.walk(data)):
+            return True
     return False

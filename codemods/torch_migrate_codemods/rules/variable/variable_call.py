@@ -3,7 +3,7 @@ import ast
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.torch_api import VARIABLE, words
 from torch_migrate_codemods.analysis.value import Is
-from torch_migrate_codemods.edits import replace
+from torch_migrate_codemods.edits import Joined, Template, replace
 from torch_migrate_codemods.findings import Finding, Fix, manual, safe, unsafe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.variable.type_tests import is_known_not_variable
@@ -74,13 +74,14 @@ def _new_leaf(node: ast.Call, data: ast.expr, flag: ast.expr, code: Code) -> Fix
     value = code.value(data)
     if is_literal(flag, True) and value.is_tensor and not value.may(Is.FLOAT):
         return unsafe("drop it: an integer tensor can no longer require grad", replace(node, "{}", data))
+    if is_known_not_variable(node, data, code):
+        return manual("the test before it no longer tells plain tensors from the rest: test `requires_grad` instead")
     operation = code.operation(data)
-    if isinstance(data, ast.Call) and operation and operation.name in _FACTORIES and not operation.is_method:
-        if not any(keyword(data, name) for name in ("requires_grad", None)):
-            separator = ", " if data.args or data.keywords else ""
-            opening = code.document.source(data).removesuffix(")").rstrip().removesuffix(",")
-            if "\n" not in opening and "#" not in opening:
-                return safe("pass `requires_grad` to the factory", replace(node, "{}{}requires_grad={})", opening, separator, flag))
+    is_factory = operation and operation.name in _FACTORIES and not operation.is_method
+    if is_factory and isinstance(data, ast.Call) and not keyword(data, "requires_grad") and not keyword(data, None):
+        arguments = Joined([*data.args, *data.keywords, Template("requires_grad={}", flag)])
+        if data.lineno == data.end_lineno:
+            return safe("pass `requires_grad` to the factory", replace(node, "{}({})", data.func, arguments))
     is_new = _is_private(data, code) and not _may_have_graph(node, data, code)
     method = "requires_grad_" if is_new else "detach().requires_grad_"
     argument = "" if is_literal(flag, True) else flag

@@ -38,4 +38,6 @@ def variable_import(node: ast.ImportFrom | ast.Assign, code: Code) -> Finding | 
 
 
 def _is_torchs(node: ast.ImportFrom, alias: ast.alias, code: Code) -> bool:
-    return canonical(f"{node.module}.Variable") == VARIABLE or code.project.names.qualified(code.term(alias)) == VARIABLE
+    return (
+        canonical(f"{node.module}.Variable") == VARIABLE or code.project.names.qualified(code.term(alias)) == VARIABLE
+    )

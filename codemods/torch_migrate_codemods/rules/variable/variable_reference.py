@@ -4,7 +4,7 @@ from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.flow import follow
 from torch_migrate_codemods.analysis.terms import Op
 from torch_migrate_codemods.analysis.torch_api import VARIABLE
-from torch_migrate_codemods.edits import Edit, Lib, Part, joined, replace
+from torch_migrate_codemods.edits import Edit, Lib, Part, Joined, replace
 from torch_migrate_codemods.findings import Finding, Fix, manual, safe, unsafe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.variable.type_tests import type_test
@@ -61,7 +61,11 @@ def _fix(node: ast.expr, parent: ast.AST, code: Code) -> Fix:
     if isinstance(parent, ast.Call) and identifier(parent.func) == "map" and len(parent.args) == 2:
         items, user = parent.args[1], code.parent(parent)
         is_unpacked = isinstance(user, ast.Assign) and isinstance(user.targets[0], ast.Tuple | ast.List)
-        is_consumed = is_unpacked or isinstance(user, ast.For | ast.Starred) or identifier(getattr(user, "func", user)) in ("list", "tuple")
+        is_consumed = (
+            is_unpacked
+            or isinstance(user, ast.For | ast.Starred)
+            or identifier(getattr(user, "func", user)) in ("list", "tuple")
+        )
         held = code.project.values.items(code.term(items))
         if is_consumed and (not held.has_graph if code.version.has_variables else held.lacks_graph):
             return safe("use the tensors themselves", replace(parent, "{}", items))
@@ -85,5 +89,7 @@ def _as_type(node: ast.expr, parent: ast.AST, code: Code) -> Edit:
     if isinstance(parent, ast.Tuple) and isinstance(union, ast.Subscript) and identifier(union.value) == "Union":
         others: list[Part] = [option for option in parent.elts if option is not node]
         if any(code.refers_to(option, TENSOR.name) for option in parent.elts):
-            return replace(union, "{}[{}]", union.value, joined(others)) if others[1:] else replace(union, "{}", *others)
+            return (
+                replace(union, "{}[{}]", union.value, Joined(others)) if others[1:] else replace(union, "{}", *others)
+            )
     return replace(node, "{}", TENSOR)

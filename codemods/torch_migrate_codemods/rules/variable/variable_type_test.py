@@ -3,7 +3,7 @@ import copy
 
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.torch_api import TENSOR_LIKE
-from torch_migrate_codemods.edits import Edit, Lib, Part, Template, joined, replace
+from torch_migrate_codemods.edits import Edit, Lib, Part, Template, Joined, replace
 from torch_migrate_codemods.findings import Finding, safe, unsafe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.variable.type_tests import TypeTest, arms, type_test
@@ -37,7 +37,7 @@ def variable_type_test(node: ast.Call | ast.Compare, code: Code) -> Finding | No
     test = type_test(node, code)
     if test is None:
         return None
-    for_variable, for_others = arms(node, test, code)
+    for_variable, for_others = arms(node, code, is_negated=test.is_negated)
     if _calls_itself_unwrapped(for_variable, test, code):
         pattern = "isinstance({}, {}) and {}.requires_grad"
         edit = replace(node, f"not ({pattern})" if test.is_negated else pattern, test.subject, TENSOR, test.subject)
@@ -50,14 +50,18 @@ def variable_type_test(node: ast.Call | ast.Compare, code: Code) -> Finding | No
     if isinstance(node, ast.Compare):
         message = "no object has the type `Variable` any more"
         return Finding(node, message, safe("use `isinstance` with `torch.Tensor`", edit), symptoms=(Symptom.ZERO_DIM,))
-    return Finding(node, "`Variable` is deprecated: every tensor passes this test", safe("test for `torch.Tensor`", edit))
+    return Finding(
+        node, "`Variable` is deprecated: every tensor passes this test", safe("test for `torch.Tensor`", edit)
+    )
 
 
 def _as_tensor_test(node: ast.expr, test: TypeTest, code: Code) -> Edit:
     kinds: Part = TENSOR
     if isinstance(test.kinds, ast.Tuple | ast.List):
-        others: list[Part] = [k for k in test.kinds.elts if k is not test.variable and not code.refers_to(k, TENSOR.name)]
-        kinds = Template("({})", joined([TENSOR, *others])) if others else TENSOR
+        others: list[Part] = [
+            k for k in test.kinds.elts if k is not test.variable and not code.refers_to(k, TENSOR.name)
+        ]
+        kinds = Template("({})", Joined([TENSOR, *others])) if others else TENSOR
     return replace(node, "not isinstance({}, {})" if test.is_negated else "isinstance({}, {})", test.subject, kinds)
 
 
@@ -92,7 +96,12 @@ def _tensor_branch(arm: list[ast.AST], subject: ast.expr) -> list[ast.AST] | Non
             return arm
         if isinstance(node, ast.Call) and identifier(node.func) == "Variable" and node.args:
             wrapped = node.args[0]
-            if same_code(wrapped.func.value if isinstance(wrapped, ast.Call) and isinstance(wrapped.func, ast.Attribute) else wrapped, subject):
+            if same_code(
+                wrapped.func.value
+                if isinstance(wrapped, ast.Call) and isinstance(wrapped.func, ast.Attribute)
+                else wrapped,
+                subject,
+            ):
                 return arm
     return None
 

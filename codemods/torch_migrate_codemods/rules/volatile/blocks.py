@@ -55,7 +55,9 @@ def _widened(site: Site, volatility: Volatility) -> Statement:
 
 def _runs(statements: list[Statement], volatility: Volatility) -> Iterator[tuple[Statement, Statement]]:
     first = last = statements[0]
-    siblings = {t.statement for t in first.scope.terms if (t.statement.parent, t.statement.arm) == (first.parent, first.arm)}
+    siblings = {
+        t.statement for t in first.scope.terms if (t.statement.parent, t.statement.arm) == (first.parent, first.arm)
+    }
     for statement in statements[1:]:
         gap = [other for other in siblings if last.span < other.span < statement.span]
         if len(gap) > _WIDEST_GAP or not all(volatility.is_harmless(other, strict=True) for other in gap):
@@ -72,7 +74,9 @@ def _manager(condition: ast.expr, scope: Scope, code: Code) -> Template:
     text = ast.unparse(enabled)
     if code.document.quote == '"' and '"' not in text:
         text = text.replace("'", '"')
-    return Template("{}({})", Lib("torch.set_grad_enabled"), text if _is_bool(enabled, scope, code) else f"bool({text})")
+    return Template(
+        "{}({})", Lib("torch.set_grad_enabled"), text if _is_bool(enabled, scope, code) else f"bool({text})"
+    )
 
 
 def _is_bool(node: ast.expr, scope: Scope, code: Code) -> bool:

@@ -37,7 +37,11 @@ def parameter_removal(parameter: Term, code: Code) -> list[Edit] | None:
         if not isinstance(node, ast.Call) or calls.targets(call) != [function] or {"*", "**"} & set(call.label):
             return None
         given = calls.arguments_for(parameter, call)
-        dropped = [a for a in (*node.args, *node.keywords) if caller.term(a.value if isinstance(a, ast.keyword) else a) in given]
+        dropped = [
+            a
+            for a in (*node.args, *node.keywords)
+            if caller.term(a.value if isinstance(a, ast.keyword) else a) in given
+        ]
         if not all(map(is_pure, dropped)):
             return None
         if dropped:

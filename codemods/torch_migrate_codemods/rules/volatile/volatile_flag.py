@@ -53,12 +53,16 @@ def volatile_flag(node: ast.Call | ast.Assign, code: Code) -> Finding | None:
 
 def _is_inherited(flag: ast.expr) -> bool:
     """`volatile=x.volatile` passed the flag on, which grad mode does by itself."""
-    return isinstance(flag, ast.Attribute) and identifier(flag) == "volatile" and identifier(flag.value) not in ("self", "args", "opt")
+    return (
+        isinstance(flag, ast.Attribute)
+        and identifier(flag) == "volatile"
+        and identifier(flag.value) not in ("self", "args", "opt")
+    )
 
 
 def _finding(node: ast.AST, start: Term, flag: ast.expr, edits: list[Edit], code: Code) -> Finding:
-    volatility = Volatility(code.project)
-    trace = volatility.follow(start, flag)
+    volatility = Volatility.of(start, flag, code.project)
+    trace = volatility.trace
     if trace.clash:
         choices = "run the evaluation-only part under `torch.no_grad()`, or drop the flag if it is to be trained"
         return Finding(node, MESSAGE, manual(choices), {"shares its path with training": trace.clash})

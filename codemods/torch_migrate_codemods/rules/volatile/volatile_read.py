@@ -28,7 +28,11 @@ def volatile_read(node: ast.Attribute, code: Code) -> Finding | None:
     if not isinstance(node.ctx, ast.Load) or not is_tensor_flag(node, code):
         return None
     parent = code.parent(node)
-    if isinstance(parent, ast.keyword) and parent.arg == "volatile" and identifier(getattr(code.parent(parent), "func", node)) == "Variable":
+    if (
+        isinstance(parent, ast.keyword)
+        and parent.arg == "volatile"
+        and identifier(getattr(code.parent(parent), "func", node)) == "Variable"
+    ):
         return None
     is_gradient = identifier(node.value) == "grad"
     is_on = Template("{}.requires_grad", node.value) if is_gradient else Template("{}()", Lib("torch.is_grad_enabled"))

@@ -1,0 +1,58 @@
+"""How arguments meet parameters, given which functions each call runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from torch_migrate_codemods.analysis.flow import Nesting
+from torch_migrate_codemods.analysis.terms import Parameter, Scope, Term
+
+Callee = tuple[Scope, bool]
+"""A function, and whether the call supplies its first parameter."""
+
+
+def match_arguments(call: Term, callee: Callee) -> Iterator[tuple[Term, Parameter]]:
+    """Each argument with each parameter that it can land in."""
+    function, is_bound = callee
+    free = list(function.parameters.values())[1 if is_bound and function.this else 0 :]
+    for argument, key in zip(call.args[1:], call.label, strict=True):
+        if key in ("*", "**"):
+            kinds = ("positional", "*") if key == "*" else ("positional", "keyword", "**")
+            yield from ((argument, p) for p in free if p.kind in kinds and p.term.label not in call.label)
+            continue
+        rest = "**" if key else "*"
+        named = (p for p in free if (p.term.label == key if key else p.kind == "positional"))
+        if parameter := next(named, None) or next((p for p in free if p.kind == rest), None):
+            yield argument, parameter
+            if parameter.kind != rest:
+                free.remove(parameter)
+
+
+class CallGraph(ABC):
+    """What follows from knowing each call's `callees`."""
+
+    @abstractmethod
+    def callees(self, call: Term) -> list[Callee]: ...
+
+    def targets(self, call: Term) -> list[Scope]:
+        return [function for function, _ in self.callees(call)]
+
+    def parameters_of(self, call: Term, argument: Term) -> list[tuple[Term, Nesting]]:
+        return [
+            (parameter.term, (None,) if parameter.kind in ("*", "**") else ())
+            for callee in self.callees(call)
+            for given, parameter in match_arguments(call, callee)
+            if given is argument
+        ]
+
+    def arguments_for(self, parameter: Term, call: Term) -> list[Term]:
+        """What a call passes for a parameter; its default, if that can be used."""
+        given = [
+            argument
+            for callee in self.callees(call)
+            if callee[0] is parameter.scope
+            for argument, landing in match_arguments(call, callee)
+            if landing.term is parameter
+        ]
+        default = parameter.scope.parameters[parameter.label].default
+        may_be_absent = not given or "*" in call.label or "**" in call.label
+        return [*given, default] if default and may_be_absent else given

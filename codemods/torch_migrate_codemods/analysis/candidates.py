@@ -1,0 +1,158 @@
+"""A rough call graph from names alone, and the places that it turns up for the exact analysis to confirm.
+
+Walks that look for a function's callers or a container's additions run on this. It does not change while objects are
+being traced, so each walk is made once.
+"""
+
+from collections.abc import Iterator
+
+from torch_migrate_codemods.analysis import torch_api
+from torch_migrate_codemods.analysis.call_graph import Callee, CallGraph
+from torch_migrate_codemods.analysis.flow import ADDERS, EXTENDERS, Key, Use, call_of, follow, key_of
+from torch_migrate_codemods.analysis.memo import memoised
+from torch_migrate_codemods.analysis.names import Names
+from torch_migrate_codemods.analysis.terms import Op, Scope, Term
+
+CALLED_THROUGH_INSTANCE = ("forward", "__call__")
+WRAPPERS = {"copy.copy", "copy.deepcopy", "torch.nn.DataParallel", "torch.nn.DistributedDataParallel"}
+_MAX_NAMESAKES = 12
+_COMMON_METHODS = (
+    torch_api.TENSOR_METHODS
+    | torch_api.MODULE_METHODS
+    | {name for kind in (list, dict, str, set) for name in dir(kind) if name != "update"}
+    | torch_api.words("close load_state_dict parameters read state_dict step write zero_grad")
+)
+
+
+def class_of_self(term: Term) -> Scope | None:
+    """The class whose `self` an expression is."""
+    if term.op is not Op.NAME:
+        return None
+    method = term.scope.home_of(term.label)
+    return method.owner if method.this and method.this.label == term.label else None
+
+
+class Candidates(CallGraph):
+    def __init__(self, names: Names) -> None:
+        self.names, self.files = names, names.files
+
+    @memoised
+    def methods_named(self, name: str) -> list[Scope]:
+        summaries = map(self.files.summary, self.files.mentioning(name))
+        return [scope for summary in summaries for scope in summary.scopes if scope.name == name and scope.owner]
+
+    @memoised
+    def attributes_named(self, name: str) -> list[Term]:
+        return [term for term in self.files.named(name) if term.op is Op.ATTR]
+
+    @memoised
+    def stores_named(self, name: str) -> list[Term]:
+        return [term for term in self.files.named(name) if term.op is Op.SET_ATTR]
+
+    def namesakes(self, call: Term) -> list[Scope]:
+        """The project's methods that a method call could mean, going by a name that is not a library's."""
+        found = [] if call.method is None or call.method in _COMMON_METHODS else self.methods_named(call.method)
+        return found if len(found) <= _MAX_NAMESAKES else []
+
+    def inherited(self, cls: Scope, name: str, skip: int = 0) -> list[Scope]:
+        line = self.names.lineage(cls)[skip:]
+        nearest = next((c.bindings[name] for c in line if isinstance(c, Scope) and name in c.bindings), [])
+        return [function for bind in nearest for function in self.names.meanings(bind) if isinstance(function, Scope)]
+
+    @memoised
+    def family(self, cls: Scope) -> list[Scope]:
+        """A class and its descendants."""
+        family = [cls]
+        for member in family:
+            summaries = map(self.files.summary, self.files.mentioning(member.name))
+            heirs = (s for summary in summaries for s in summary.scopes if s.bases and s not in family)
+            family += [heir for heir in heirs if cls in self.names.lineage(heir)]
+        return family
+
+    def overrides(self, cls: Scope, name: str) -> list[Scope]:
+        return [f for heir in self.family(cls)[1:] if name in heir.bindings for f in self.inherited(heir, name)]
+
+    # The links that a walk follows
+
+    @memoised
+    def callees(self, call: Term) -> list[Callee]:
+        meanings = self.names.meanings(call.args[0])
+        scopes = sorted((meaning for meaning in meanings if isinstance(meaning, Scope)), key=repr)
+        found = [(scope, False) for scope in scopes if not scope.is_class]
+        found += [(f, True) for scope in scopes if scope.is_class for f in self.inherited(scope, "__init__")]
+        if meanings or call.method is None:
+            return found
+        if cls := class_of_self(call.receiver):
+            return [(f, True) for f in self.inherited(cls, call.method) + self.overrides(cls, call.method)]
+        if call.receiver.op is Op.CALL and call.receiver.args[0].label == "super" and call.scope.owner:
+            return [(f, True) for f in self.inherited(call.scope.owner, call.method, skip=1)]
+        return [(f, True) for f in self.namesakes(call)]
+
+    @memoised
+    def callers(self, function: Scope) -> list[Term]:
+        if function.owner:
+            reads = self.attributes_named(function.name)
+        else:
+            reads = list(self._spellings(function.definition)) if function.definition else []
+        return [call for call in map(call_of, reads) if call and function in self.targets(call)]
+
+    def _spellings(self, definition: Term) -> Iterator[Term]:
+        """The expressions that name a function, by assignment and import alone."""
+        found = [definition]
+        for term in found:
+            linked = [user for user in term.users if user.op in (Op.BIND, Op.NAME, Op.MERGE, Op.LOOP)]
+            found += [t for t in linked + (self.readers(term) if term.op is Op.BIND else []) if t not in found]
+        return iter(found)
+
+    @memoised
+    def readers(self, store: Term) -> list[Term]:
+        if store.op is not Op.SET_ATTR:
+            return self.names.readers(store)
+        owner = class_of_self(store.args[0])
+        reads = ((read, class_of_self(read.args[0])) for read in self.attributes_named(store.label))
+        return [read for read, cls in reads if not (owner and cls) or self.names.related(owner, cls)]
+
+    def boxes(self, term: Term) -> list[Term]:
+        return []
+
+    # The walks
+
+    @memoised
+    def additions(self, box: Term) -> list[tuple[Key, Term]]:
+        """What is put into a container after it is made. The key `*` marks another container's items."""
+        found: list[tuple[Key, Term]] = []
+        for use in follow(self, [box]).uses:
+            user = use.user
+            if use.nesting:
+                continue
+            if user.op is Op.SET_ITEM and user.args[0] is use.operand:
+                found.append((key_of(user), user.args[2]))
+            elif use.is_receiver and len(user.args) > 1 and user.method in ADDERS | EXTENDERS:
+                found.append((None if user.method in ADDERS else "*", user.args[-1]))
+        return list(dict.fromkeys(found))
+
+    @memoised
+    def uses_of(self, function: Scope) -> list[Use]:
+        """The calls that may call a function, or be handed it."""
+        starts = [function.definition] if function.definition and not function.owner else []
+        if function.owner:
+            starts += self.attributes_named(function.name)
+        if function.owner and function.name == "__init__":
+            starts += (member.definition for member in self.family(function.owner) if member.definition)
+        uses = follow(self, starts).uses
+        if function.owner and function.name in CALLED_THROUGH_INSTANCE:
+            uses += (use for use in self._uses_of_instances(function.owner) if use.operand is use.user.args[0])
+        return [use for use in uses if use.user.op is Op.CALL and not use.is_receiver and not use.nesting]
+
+    def _uses_of_instances(self, cls: Scope) -> list[Use]:
+        family = self.family(cls)
+        made = follow(self, [member.definition for member in family if member.definition]).uses
+        starts = [use.user for use in made if use.user.op is Op.CALL and use.operand is use.user.args[0]]
+        starts += (s.this for member in family for s in member.summary.scopes if s.owner is member and s.this)
+
+        def still_held(use: Use) -> list[Term]:
+            call = use.user
+            is_kept = use.is_receiver and call.method in torch_api.MODULE_METHODS
+            return [call] if is_kept or (call.op is Op.CALL and self.names.qualified(call.args[0]) in WRAPPERS) else []
+
+        return follow(self, starts, still_held).uses
