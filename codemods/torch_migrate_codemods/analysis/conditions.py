@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 ALWAYS, NEVER = ast.Constant(True), ast.Constant(False)
 _OPPOSITES: dict[type, type[ast.cmpop]] = {ast.Is: ast.IsNot, ast.Eq: ast.NotEq, ast.In: ast.NotIn}
-_OPPOSITES |= {opposite: operator for operator, opposite in _OPPOSITES.items()}  # type: ignore[misc]
+_OPPOSITES |= {opposite: operator for operator, opposite in _OPPOSITES.items()}
 
 
 def simplified(node: ast.expr) -> ast.expr:

@@ -74,7 +74,7 @@ class Names:
 
     def _outer(self, scope: Scope, name: str) -> Iterator[Term | Meaning]:
         home = scope.home_of(name)
-        found = home.bindings.get(name) or list(self._starred(scope.summary, name))
+        found = [*(home.bindings.get(name) or self._starred(scope.summary, name))]
         yield from found
         if not found and (hasattr(builtins, name) or name == "xrange"):
             yield "builtins." + name

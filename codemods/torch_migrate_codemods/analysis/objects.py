@@ -215,7 +215,8 @@ class Objects(CallGraph):
         return [box for arg in term.args for box in self.boxes(arg)] if term.label in (ast.Add, ast.Mult) else []
 
     def contents(self, container: Term, key: Key) -> list[Term]:
-        found, seen = [], set()
+        found: list[Term] = []
+        seen = set()
         pending = [(box, key) for box in self.boxes(container)]
         while pending:
             box, key = state = pending.pop()

@@ -173,8 +173,8 @@ class Results(ABC):
         name = layer.maker.rpartition(".")[2]
         inputs = [self.value(arg) for arg in call.args[1:]]
         if torch_api.is_loss(name):
-            shape = () if shapes.is_reducing_loss(layer.call) else ANY_SHAPE
-            return Value(Is.TENSOR | Is.FLOAT | self.graph_from(inputs), shape)
+            is_scalar = shapes.is_reducing_loss(layer.call)
+            return Value(Is.TENSOR | Is.FLOAT | self.graph_from(inputs), () if is_scalar else ANY_SHAPE)
         if name.endswith("DataParallel") and self.objects.callees(call):
             return NOTHING
         if name in torch_api.RECURRENT:
@@ -182,11 +182,7 @@ class Results(ABC):
             output = Value(given & Is.PACKED) | (ACTIVATION if given & ~Is.PACKED else NOTHING)
             return sequence(output, ACTIVATION if name != "LSTM" else sequence(ACTIVATION))
         if name == "Linear" and inputs:
-            shape, width = inputs[0].shape, shapes.from_sizes(layer.call.positional[1:2], self.value)
-            is_known = shape not in (None, ANY_SHAPE) and width not in (None, (), ANY_SHAPE)
-            return ACTIVATION._replace(
-                shape=(*shape[:-1], *width) if shape and width and is_known else shapes.with_rank_changed(shape, 0)
-            )
+            return ACTIVATION._replace(shape=shapes.after_linear(inputs[0].shape, layer.call))
         return ACTIVATION
 
     def _of_unknown(self, call: Term) -> Value:
@@ -225,7 +221,7 @@ class Results(ABC):
         if name in _BY_NAME:
             return _BY_NAME[name]
         if name in (torch_api.VARIABLE, torch_api.PARAMETER):
-            flag = call.keyword("requires_grad") or (call.positional[1:] or [None])[0]
+            flag = call.keyword("requires_grad") or next(iter(call.positional[1:]), None)
             is_leaf = not flag.is_constant(False) if flag else name == torch_api.PARAMETER
             flags = Is.TENSOR | first.flags & DTYPES | (Is.LEAF if is_leaf else Is(0))
             return Value(flags, first.shape) if first.flags else NOTHING
@@ -240,10 +236,8 @@ class Results(ABC):
             )
             return result.with_flags(self.graph_from([result]), without=GRAPHS) if name == "builtins.sum" else result
         if name == "torch.autograd.grad":
-            flag = call.keyword("create_graph")
-            return sequence(
-                ACTIVATION if flag and not flag.is_constant(False) else Value(Is.TENSOR | Is.FLOAT, ANY_SHAPE)
-            )
+            creates_graph = (wish := call.keyword("create_graph")) and not wish.is_constant(False)
+            return sequence(ACTIVATION if creates_graph else Value(Is.TENSOR | Is.FLOAT, ANY_SHAPE))
         if name.startswith("torch.") and name.rpartition(".")[2] in torch_api.PACKERS:
             return Value(Is.PACKED)
         if name.startswith("torch.optim.") and name.count(".") == 2:
@@ -327,8 +321,7 @@ class Results(ABC):
             is_new
             or name in torch_api.FLOAT_CASTS
             or name in torch_api.SAVES_RESULT
-            or name not in torch_api.EFFECTS
-            and not operation.is_method
+            or (name not in torch_api.EFFECTS and not operation.is_method)
         ):
             return Is.FLOAT
         if name == "sum" and first.may(Is.MASK):

@@ -48,7 +48,8 @@ def indexed(shape: Shape | None, index: Term | None, value: Evaluate) -> Shape |
         return shape
     if index is None:
         return shape[1:]
-    rest, result = list(shape), []
+    rest = list(shape)
+    result: list[int | None] = []
     for part in index.args if index.op is Op.BOX and len(index.args) > 1 else [index]:
         if part.is_constant(None):
             result.append(1)
@@ -91,6 +92,14 @@ def _of_literal(data: Term, value: Evaluate) -> Shape | None:
         inner = join_shapes(inner, _of_literal(item, value))
     length = None if None in data.label else len(data.args)
     return inner if inner in (None, ANY_SHAPE) else (length, *(inner or ()))
+
+
+def after_linear(shape: Shape | None, layer: Term) -> Shape | None:
+    """`layer` is the call that made the `nn.Linear`."""
+    if not shape or shape == ANY_SHAPE:
+        return shape
+    width = layer.keyword("out_features") or next(iter(layer.positional[1:]), None)
+    return (*shape[:-1], _constant(width) if width else None)
 
 
 def reduces_everything(operation: Operation) -> bool:

@@ -118,8 +118,8 @@ class Timing:
             return computes and not (operation.name in torch_api.SAVES_NOTHING and use.operand is operation.operands[0])
         if user.op is Op.BINARY:
             return user.label.__name__ not in ("Add", "Sub")
-        return (
-            user.op is Op.CALL and self.gradients.passes(use) or (user.op is Op.INDEX and user.args[1] is use.operand)
+        return (user.op is Op.CALL and self.gradients.passes(use)) or (
+            user.op is Op.INDEX and user.args[1] is use.operand
         )
 
     def _pending(self, point: Term, root: Term, depth: int) -> Term | None:
@@ -147,9 +147,8 @@ class Timing:
                 if backwards != [call] and any(self._uses_stored_graph(backward) for backward in backwards):
                     history.update(other for other in scope.calls if self._stores_graph(other))
                 yield call, history
-        if scope.results and not scope.is_generator and scope.definition:
-            if any(self.gradients.fate(result.args[0]).backwards for result in scope.results):
-                yield scope.results[-1], self.gradients.history(scope.results)
+        if not scope.is_generator and any(self.gradients.fate(result.args[0]).backwards for result in scope.results):
+            yield scope.results[-1], self.gradients.history(scope.results)
 
     def _uses_stored_graph(self, backward: Term) -> bool:
         reads = (term for term in self.gradients.history(backward.args) if term.op is Op.ATTR and len(term.args) == 1)

@@ -35,15 +35,15 @@ _EFFECTS = {
     Effect.POINTWISE: """abs acos add addcdiv addcmul asin atan atan2 ceil clamp clamp_max clamp_min clip clone cos cosh
         cumprod cumsum div dropout dropout2d elu erf exp expm1 flip floor fmod frac gelu hardtanh leaky_relu lerp lgamma
         log log10 log1p log2 log_softmax logsigmoid masked_fill maximum minimum mul neg normalize pow reciprocal relu
-        relu6 remainder renorm roll round rsqrt selu sigmoid sign silu sin sinh softmax softplus sqrt square sub tan tanh
-        tril triu trunc where""",
+        relu6 remainder renorm roll round rsqrt selu sigmoid sign silu sin sinh softmax softplus sqrt square sub tan
+        tanh tril triu trunc where""",
     Effect.COMPUTE: """addbmm addmm addmv addr baddbmm bmm cat cross diag einsum gather ger hstack index_add index_copy
         index_fill index_select inverse kthvalue masked_scatter masked_select matmul mm mv outer repeat
         repeat_interleave scatter scatter_add sort stack take to_dense topk vstack""",
     Effect.REDUCE: "amax amin dist dot logsumexp max mean median min norm prod std sum trace var",
     Effect.CONVERT: "bool byte char contiguous cpu cuda double float half int long pin_memory short to type type_as",
-    Effect.VIEW: """_values coalesce diagonal expand expand_as flatten narrow permute reshape reshape_as select squeeze t
-        transpose unfold unsqueeze view view_as""",
+    Effect.VIEW: """_values coalesce diagonal expand expand_as flatten narrow permute reshape reshape_as select squeeze
+        t transpose unfold unsqueeze view view_as""",
     Effect.SPLIT: "chunk split unbind",
     Effect.DETACH: "detach",
     Effect.COMPARE: "all any eq ge gt isfinite isinf isnan le logical_and logical_not logical_or lt ne",
@@ -80,16 +80,16 @@ PAIRS = words("kthvalue max median min sort topk")
 
 TENSOR_ONLY = (WRITES | RESIZES) | words(
     """backward bmm byte clamp contiguous detach dim double eq expand expand_as float gather ge grad grad_fn gt
-    index_select is_cuda le long lt masked_fill masked_select mm mul narrow ndimension ne nelement new new_ones new_zeros
-    numel numpy permute requires_grad requires_grad_ sigmoid t topk type_as unsqueeze view_as volatile"""
+    index_select is_cuda le long lt masked_fill masked_select mm mul narrow ndimension ne nelement new new_ones
+    new_zeros numel numpy permute requires_grad requires_grad_ sigmoid t topk type_as unsqueeze view_as volatile"""
 )
 """The attributes that mark their owner as a tensor: arrays, lists and modules lack them."""
 TENSOR_LIKE = TENSOR_ONLY | words("abs clone cpu cuda div exp int norm pow size sub view")
 """Those that mark it as a tensor once it is known not to be a module."""
 
 SAVES_RESULT = words(
-    """cumprod elu exp expm1 log_softmax logsumexp norm normalize pow prod reciprocal relu rsqrt sigmoid softmax sqrt std
-    tan tanh"""
+    """cumprod elu exp expm1 log_softmax logsumexp norm normalize pow prod reciprocal relu rsqrt sigmoid softmax sqrt
+    std tan tanh"""
 )
 """The operations whose backward reads their own result."""
 SAVES_NOTHING = words("add cat clone cumsum flip masked_fill mean neg repeat stack sub sum")

@@ -291,8 +291,8 @@ class Volatility:
             return [term for term in self.gradients.onward(use) if term not in volatile]
 
         reach = follow(self.calls, others, until_volatile)
-        backwards = (use for use in reach.uses if self.gradients.is_differentiated(use))
-        return all(use.operand in volatile or (use.stack and use.site.within(statement)) for use in backwards)
+        trained = (use for use in reach.uses if self.gradients.is_differentiated(use))
+        return all(use.operand in volatile or (use.stack and use.site.within(statement)) for use in trained)
 
     def _is_unknown(self, call: Term) -> bool:
         is_known = self.calls.targets(call) or self.calls.libraries(call) or self.calls.operation(call)

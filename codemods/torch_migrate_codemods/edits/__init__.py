@@ -1,14 +1,15 @@
 """The edits that rules describe. Precedence, comments, indentation and imports are handled here, once."""
 
-from torch_migrate_codemods.edits.lists import edit_arguments, remove_import, remove_parameter
 from torch_migrate_codemods.edits.draft import Edit, elsewhere
 from torch_migrate_codemods.edits.expressions import append, drop_attribute, rename, replace, replace_operator
+from torch_migrate_codemods.edits.lists import edit_arguments, remove_import, remove_parameter
 from torch_migrate_codemods.edits.statements import comment_above, insert_after, insert_before, remove, wrap
-from torch_migrate_codemods.edits.templates import NO_GRAD, Lib, Part, Quoted, Template, Joined
+from torch_migrate_codemods.edits.templates import NO_GRAD, Joined, Lib, Part, Quoted, Template
 
 __all__ = [
     "NO_GRAD",
     "Edit",
+    "Joined",
     "Lib",
     "Part",
     "Quoted",
@@ -20,7 +21,6 @@ __all__ = [
     "elsewhere",
     "insert_after",
     "insert_before",
-    "Joined",
     "remove",
     "remove_import",
     "remove_parameter",

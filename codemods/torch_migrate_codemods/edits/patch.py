@@ -55,7 +55,8 @@ class Patch:
                 if line not in wrap.verbatim and self.lines[line - 1].strip():
                     extra[line] += wrap.unit
         splices = [self._indented(splice, extra[self._line(splice.start)]) for splice in self._splices()]
-        pieces, position = [], 0
+        pieces: list[str] = []
+        position = 0
         for start, end, text in sorted([*headers, *splices, *self._margins(extra)], key=lambda s: s[:2]):
             if start >= position:  # A margin inside replaced text has gone with it.
                 pieces += self.text[position:start], text

@@ -24,7 +24,8 @@ def finding_lines(finding: Diagnostic, root: Path) -> Iterator[str]:
     )
     if finding.related:
         yield f"      = {', '.join(places)}"
-    yield f"      = {'by hand' if finding.safety is Safety.MANUAL else f'fix ({finding.safety.value})'}: {finding.advice}"
+    kind = "by hand" if finding.safety is Safety.MANUAL else f"fix ({finding.safety.value})"
+    yield f"      = {kind}: {finding.advice}"
 
 
 def error_line(error: FileError) -> str:

@@ -47,7 +47,7 @@ def stale_evidence(result: Result, *, is_partial: bool, is_verified: bool) -> It
     if oldest.has_variables and not is_verified:
         yield _NOT_COVERED
     if oldest < (2, 0) and not is_whole:
-        yield f"This was a partial migration, and it hides the signs of the old version: pass --from {oldest} next time."
+        yield f"A partial migration hides the signs of the old version: pass --from {oldest} next time."
     elif result.texts and is_whole:
         for pin in result.workspace.pins:
             if pin.version < (2, 0):

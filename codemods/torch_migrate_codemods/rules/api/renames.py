@@ -20,4 +20,4 @@ def renamed_function(node: ast.Name | ast.Attribute, dotted: str, code: Code) ->
         return [rename(node, new) if is_starred else replace(node, "{}", Lib(dotted))]
     old = code.qualified(node)
     uses = [use for use in document.nodes(ast.Name) if use.id == node.id and code.qualified(use) == old]
-    return [rename(each, new) for each in (*aliases, *([] if aliases[0].asname else uses))]
+    return [rename(alias, new) for alias in aliases] + [rename(use, new) for use in uses if not aliases[0].asname]

@@ -2,7 +2,7 @@ import ast
 
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.value import KINDS, Is
-from torch_migrate_codemods.edits import Part, Template, Joined, replace
+from torch_migrate_codemods.edits import Joined, Part, Template, replace
 from torch_migrate_codemods.findings import Finding, safe_if
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.syntax.document import identifier, is_literal

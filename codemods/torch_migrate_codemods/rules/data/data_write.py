@@ -3,7 +3,7 @@ import ast
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.value import Is
-from torch_migrate_codemods.edits import Edit, Lib, drop_attribute, Joined, rename, replace
+from torch_migrate_codemods.edits import Edit, Joined, Lib, drop_attribute, rename, replace
 from torch_migrate_codemods.findings import Finding, safe_if
 from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.rules.data.no_grad import end_of_chain, under_no_grad

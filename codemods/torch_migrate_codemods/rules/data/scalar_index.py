@@ -65,8 +65,7 @@ def scalar_index(node: ast.Subscript, code: Code) -> Finding | None:
         if (
             value.rank != len(indices)
             or not code.version.has_variables
-            or any(code.value(i).may(Is.UNKNOWN) for i in indices)
-            and _used_as(node, code) is not Is.NUMBER
+            or (any(code.value(i).may(Is.UNKNOWN) for i in indices) and _used_as(node, code) is not Is.NUMBER)
         ):
             return None
         message = f"{code.quote(node)} was a Python number, and is a tensor now"

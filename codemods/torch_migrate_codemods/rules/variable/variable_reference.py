@@ -4,7 +4,7 @@ from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.flow import follow
 from torch_migrate_codemods.analysis.terms import Op
 from torch_migrate_codemods.analysis.torch_api import VARIABLE
-from torch_migrate_codemods.edits import Edit, Lib, Part, Joined, replace
+from torch_migrate_codemods.edits import Edit, Joined, Lib, Part, replace
 from torch_migrate_codemods.findings import Finding, Fix, manual, safe, unsafe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.variable.type_tests import type_test

@@ -3,7 +3,7 @@ import copy
 
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.torch_api import TENSOR_LIKE
-from torch_migrate_codemods.edits import Edit, Lib, Part, Template, Joined, replace
+from torch_migrate_codemods.edits import Edit, Joined, Lib, Part, Template, replace
 from torch_migrate_codemods.findings import Finding, safe, unsafe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.variable.type_tests import TypeTest, arms, type_test

@@ -37,11 +37,8 @@ def parameter_removal(parameter: Term, code: Code) -> list[Edit] | None:
         if not isinstance(node, ast.Call) or calls.targets(call) != [function] or {"*", "**"} & set(call.label):
             return None
         given = calls.arguments_for(parameter, call)
-        dropped = [
-            a
-            for a in (*node.args, *node.keywords)
-            if caller.term(a.value if isinstance(a, ast.keyword) else a) in given
-        ]
+        dropped: list[ast.expr | ast.keyword] = [arg for arg in node.args if caller.term(arg) in given]
+        dropped += [keyword for keyword in node.keywords if caller.term(keyword.value) in given]
         if not all(map(is_pure, dropped)):
             return None
         if dropped:

@@ -1,0 +1,52 @@
+"""The acceptance programs: migrate each, run the result, and compare with its answer key."""
+
+import json
+import re
+
+import pytest
+import torch
+
+from tests.support import CORPUS, findings, migrated, run
+
+CASES = CORPUS / "cases"
+MIGRATED = """
+    legacy/init_and_binarise legacy/input_gradient legacy/style_lbfgs legacy/wgan_gp legacy/word_lm
+    faults/async_keyword faults/audio_variable_wrap faults/volatile_eval
+""".split()
+KEPT = [f"keep/{path.name}" for path in sorted((CASES / "keep").iterdir())]
+
+
+@pytest.fixture
+def graph_calls(monkeypatch):
+    """Whether each module call built a graph."""
+    built, call = [], torch.nn.Module.__call__
+
+    def counted(*args, **kwargs):
+        output = call(*args, **kwargs)
+        built.append(getattr(output, "requires_grad", False))
+        return output
+
+    monkeypatch.setattr(torch.nn.Module, "__call__", counted)
+    return built
+
+
+def agrees(got, expected):
+    return got.keys() == expected.keys() and all(got[k] == pytest.approx(expected[k], rel=1e-4, abs=1e-6) for k in got)
+
+
+@pytest.mark.parametrize("name", MIGRATED + KEPT)
+def test_case(name, graph_calls):
+    case, before = json.loads((CASES / name / "case.json").read_text()), (CASES / name / "before.py").read_text()
+    options = {"version": case.get("from"), "unsafe": "--unsafe-fixes" in case["flags"]}
+    if "report_one_of_lines" in case:
+        assert {f.line for f in findings(before, **options) if f.safety != "safe"} & set(case["report_one_of_lines"])
+        return
+    after = migrated(before, **options)
+    got = json.loads(run(after, strict=name not in KEPT)["stdout"].splitlines()[-1])
+    assert any(agrees(got, expected) for expected in case["expected"])
+    assert sum(graph_calls) <= case.get("graph_calls", len(graph_calls))
+    assert re.search(case.get("result_has", ""), after)
+    if case.get("untouched"):
+        assert (after, findings(before, **options)) == (before, [])
+    elif name not in KEPT:
+        assert not re.search(r"\bVariable\b|\bvolatile\s*=", after)
