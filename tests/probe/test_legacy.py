@@ -148,6 +148,7 @@ def test_behaviours_that_no_snippet_records(run):
 
         one = Variable(a).sum().data.numpy()
         assert (float(one * 2), "%d" % one, type(pickle.loads(pickle.dumps(one)))) == (18, "9", np.ndarray)
+        assert type(a.sum()) is float and torch.tensor(2.0)[0] == 2
         assert np.float is float and isinstance({}, collections.Mapping)
 
         mean = Variable(torch.zeros(1), requires_grad=True)

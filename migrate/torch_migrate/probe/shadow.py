@@ -50,7 +50,7 @@ class Shadow:
 
     def to_read(self, path: str) -> str:
         """Where the run's version of a path is."""
-        if path.startswith(_STANDARD_LIBRARY) or "/site-packages/" in path:  # most reads, and never of the run's own
+        if _is_library(path):
             return path
         folder, name = _split(path)
         if (folder + os.sep).startswith(self.scratch):
@@ -89,6 +89,11 @@ class Shadow:
         return own
 
 
+def _is_library(path: str) -> bool:
+    """Most reads are of these, and never of a version of the run's own."""
+    return path.startswith(_STANDARD_LIBRARY) or "/site-packages/" in path
+
+
 def _split(path: str) -> Tuple[str, str]:
     folder, name = os.path.split(path.rstrip(os.sep) or os.sep)
     if name in ("", os.curdir, os.pardir):
@@ -120,7 +125,8 @@ class _Redirection(threading.local):
 
 def install(shadow: Shadow) -> None:
     """Redirect Python's file functions and the native writers of torch and OpenCV."""
-    redirect = _Redirection().apply
+    redirection = _Redirection()
+    redirect = redirection.apply
     to_replace = functools.partial(shadow.to_write, keep=False)
 
     def paths(**locators: Callable[[str], str]) -> Function:
@@ -143,6 +149,13 @@ def install(shadow: Shadow) -> None:
         locate = to_replace if flags & os.O_TRUNC else shadow.to_write if flags & _WRITE_FLAGS else shadow.to_read
         return paths(path=locate)(original, path, flags, *args, **kwargs)
 
+    def real_path(original: Function, path: Any, **kwargs: Any) -> Any:
+        if redirection.busy or not (isinstance(path, str) and _is_library(path)):
+            return original(path, **kwargs)
+        with redirection.suspended():  # importing torch resolves thousands of these, a folder at a time
+            return original(path, **kwargs)
+
+    wrap(os.path, "realpath", real_path)
     wrap(builtins, "open", open_file)
     wrap(io, "open", open_file)
     wrap(os, "open", open_descriptor)

@@ -12,7 +12,7 @@ from typing import Any, Dict, List, Optional
 FORMAT = 1
 FOLD = 4096
 """A longer tensor is also stored as this many weighted sums, to which every element contributes."""
-FULL_BYTES = 256 << 20
+FULL_BYTES = 128 << 20
 """Once a process has stored this much, the sums are all that it keeps of a longer tensor."""
 
 

@@ -78,7 +78,27 @@ class Variable(metaclass=_VariableType):
         return wrapped(variable, VOLATILE if volatile else VARIABLE) if cls.is_distinct else variable
 
 
+class Float(float):
+    """A number that also serves half-migrated code, which calls `.item()` on it."""
+
+    def item(self) -> float:
+        return float(self)
+
+    def __reduce__(self) -> Any:
+        return float, (float(self),)
+
+
+class Int(int):
+    def item(self) -> int:
+        return int(self)
+
+    def __reduce__(self) -> Any:
+        return int, (int(self),)
+
+
 def old_type(value: Any) -> Any:
+    if type(value) in (Float, Int):
+        return type(value).__base__
     if type(value) is not torch.Tensor:
         return type(value)
     if kind_of(value) != PLAIN:

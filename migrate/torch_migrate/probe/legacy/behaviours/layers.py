@@ -9,8 +9,7 @@ from torch.nn.utils import rnn
 from ...patching import Function, wrap
 from ..dispatch import handles, operation, show
 from ..releases import until
-from ..variables import Variable
-from .wrappers import Float
+from ..variables import Float, Variable
 
 _INTERPOLATING = ("linear", "bilinear", "trilinear")
 

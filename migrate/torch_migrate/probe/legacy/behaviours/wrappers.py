@@ -10,7 +10,7 @@ from ...patching import Function, wrap
 from .. import storage
 from ..dispatch import handles, handles_all, operation, show
 from ..releases import until
-from ..variables import PLAIN, VARIABLE, VOLATILE, Variable, kind_of, mark
+from ..variables import PLAIN, VARIABLE, VOLATILE, Float, Int, Variable, kind_of, mark
 
 _REDUCTIONS = "sum prod mean std var norm min max median all any"
 _TO_NUMBER = {*_REDUCTIONS.split(), "__getitem__", "dot", "dist", "trace"}
@@ -62,24 +62,6 @@ def variables() -> None:
         wrap(distribution, "sample", _sample)
 
 
-class Float(float):
-    """A number that also serves half-migrated code, which calls `.item()` on it."""
-
-    def item(self) -> float:
-        return float(self)
-
-    def __reduce__(self) -> Any:
-        return float, (float(self),)
-
-
-class Int(int):
-    def item(self) -> int:
-        return int(self)
-
-    def __reduce__(self) -> Any:
-        return int, (int(self),)
-
-
 def _operate(name: str, function: Function, args: Tuple[Any, ...], kwargs: Dict[str, Any]) -> Any:
     inputs = list(tensors_in((args, kwargs)))
     kind = max(map(kind_of, inputs), default=PLAIN)
@@ -93,7 +75,7 @@ def _operate(name: str, function: Function, args: Tuple[Any, ...], kwargs: Dict[
         else:
             result = function(*args, **kwargs)
     if name == "__setitem__" or name in _IN_PLACE_OPERATORS or (name.endswith("_") and not name.endswith("__")):
-        # A tensor that is written to stays a tensor, as does a Variable that is written to with gradients off.
+        # Writing a volatile value into a Variable made it volatile.
         if inputs and kind == VOLATILE and kind_of(inputs[0]) == VARIABLE and torch.is_grad_enabled():
             mark(inputs[0], VOLATILE)
         return result
@@ -151,6 +133,15 @@ def _as_gradient(gradient: Any) -> Any:
 def _sample(sample: Function, distribution: Any, *args: Any, **kwargs: Any) -> Any:
     parameters = list(tensors_in(vars(distribution)))
     return _finished(sample(distribution, *args, **kwargs), max(map(kind_of, parameters)), [])
+
+
+@until(1, 0)
+def first_of_a_scalar() -> None:
+    """`[0]` of a tensor with no dimensions gave its value."""
+
+    @handles("__getitem__")
+    def first(getitem: Function, tensor: Any, index: Any) -> Any:
+        return tensor if not tensor.dim() and type(index) is int and index == 0 else getitem(tensor, index)
 
 
 @until(0, 4)
