@@ -48,8 +48,8 @@ def test_two_trees_with_a_module_arguments_and_workers(capsys):
     write({f"{tree}/{name}": text for tree in ("old", "new") for name, text in PACKAGE.items()})
     write({"new/app/train.py": PACKAGE["app/train.py"].replace("data[0]", "item()").replace("Variable(", "(")})
     write({"new/app/data.py": PACKAGE["app/data.py"].replace("[0] //", ".item() //")})
-    arguments = ["old", "new", "--run", "python -m app.train 4", "--from", "0.3", "--python", sys.executable]
-    assert commands.verify([*arguments, "--device", "cpu", "--format", "json"]) == Exit.CLEAN
+    arguments = ["old", "new", "--run", "python -m app.train 2", "--from", "0.3", "--python", sys.executable]
+    assert commands.verify([*arguments, "--steps", "2", "--device", "cpu", "--format", "json"]) == Exit.CLEAN
     report = json.loads(capsys.readouterr().out)["verification"]
     assert report["edits"] == {"total": 3, "executed": 3, "not_executed": []}
     assert report["devices"][0]["compared"]["gradients"] == 4

@@ -2,7 +2,9 @@
 
 import atexit
 import contextlib
+import multiprocessing
 import os
+import signal
 import sys
 import threading
 from typing import Any, Dict, Iterable, Iterator, List, Set, Tuple
@@ -100,7 +102,7 @@ class Recorder:
 
     def _round_differently(self, gradient: Any) -> None:
         if not gradient.is_sparse:
-            noise = torch.rand(gradient.shape, generator=self._jitter).to(gradient) * 2 - 1
+            noise = torch.rand(gradient.shape, generator=self._jitter, device="cpu").to(gradient) * 2 - 1
             gradient.mul_(1 + noise * 2 * torch.finfo(gradient.dtype).eps)
 
     def _grad(self, grad: Function, outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
@@ -150,6 +152,12 @@ class Recorder:
         """End the process here, where the program cannot catch it."""
         self.finish()
         self.trace.event("stopped")
+        # Workers that outlived this process would fail, and that would count as the program's failure.
+        with contextlib.suppress(ValueError):  # off the main thread
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for worker in multiprocessing.active_children():
+            if worker.daemon and worker.pid:
+                os.kill(worker.pid, signal.SIGKILL)
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()

@@ -111,7 +111,8 @@ class Slopes(torch.overrides.TorchFunctionMode):
         for (key, leaf), gradient in zip(self.leaves.values(), gradients):
             gradient = torch.zeros_like(leaf) if gradient is None else gradient.to_dense()
             # Along the gradient for a strong signal, and at random to show one that is missing.
-            directions[key] = _unit(gradient) + _unit(torch.randn(leaf.shape, generator=generator).to(leaf)) / 2
+            noise = torch.randn(leaf.shape, generator=generator, device="cpu").to(leaf)
+            directions[key] = _unit(gradient) + _unit(noise) / 2
             slope += (gradient * directions[key]).sum().item()
         size = min(max(3e-4 * loss / slope, 1e-4), 1e-2) if slope > 0 else 1e-2
         self.tape.update((key, direction * size) for key, direction in directions.items())

@@ -7,7 +7,7 @@ from torch_migrate.verify.edits import Edit
 from torch_migrate.verify.judge import Judge
 from torch_migrate.verify.options import RunOptions
 from torch_migrate.verify.report import Outcome, Report, Verdict
-from torch_migrate.verify.runs import Runner, default_python, has_gpu, scratch_folder
+from torch_migrate.verify.runs import Runner, has_gpu, interpreter_of, scratch_folder
 from torch_migrate.verify.trial import Change, Trial
 
 
@@ -24,7 +24,7 @@ class _Verification:
     def __init__(self, change: Change, options: RunOptions) -> None:
         self.change, self.options = change, options
         self.executed: set[Edit] = set()
-        self.python: str | None = options.python or default_python()
+        self.python: str | None = options.python or interpreter_of(change.after.command)
         """The interpreter to ask for a GPU. None once it is known to have a torch without CUDA."""
 
     def report(self) -> Report:
@@ -41,8 +41,8 @@ class _Verification:
             outcome = judge.decide()
             self.executed |= trial.executed
             last = judge.after or judge.before
-            torch = last.trace.first("torch")
-            self.python = torch["python"] if torch and torch["cuda"] else None
+            if torch := last.trace.first("torch"):
+                self.python = torch["python"] if torch["cuda"] else None
             if device == "cuda" and judge.before.finished and last.finished:
                 runs = {"original": judge.before, "result": last}
                 idle = [name for name, run in runs.items() if not run.trace.used_cuda()]

@@ -56,6 +56,13 @@ def default_python() -> str:
     return shutil.which("python") or shutil.which("python3") or sys.executable
 
 
+def interpreter_of(command: str) -> str:
+    """The interpreter that a command starts with, or else the default."""
+    match = _INTERPRETER.match(command)
+    found = shutil.which(match[0].strip().strip("'\"")) if match and not match[1] else None
+    return os.path.abspath(found) if found else default_python()
+
+
 def fissix_folder() -> str:
     spec = importlib.util.find_spec("fissix")
     if spec is None or spec.origin is None:
