@@ -88,7 +88,7 @@ def check(code: Code, rules: Sequence[Rule], *, fixing: bool = False) -> list[Di
             source, advice = document.lines[line - 1], "settle it and delete this comment"
             place = (document.path, line, column + 1, line, len(source) + 1)
             found[line, column + 1, rule.code, text] = Diagnostic(*place, rule, text, Safety.MANUAL, advice, source)
-    return [found[key] for key in sorted(found)]
+    return sorted(found.values(), key=lambda each: (each.line, each.column, each.rule.code))
 
 
 def _noted_line(document: Document, line: int) -> int:

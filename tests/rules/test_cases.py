@@ -12,6 +12,11 @@ CASES = CORPUS / "cases"
 MIGRATED = """
     legacy/init_and_binarise legacy/input_gradient legacy/style_lbfgs legacy/wgan_gp legacy/word_lm
     faults/async_keyword faults/audio_variable_wrap faults/volatile_eval
+    faults/bilstm_buffers faults/buffer_middle_axis faults/residual_iadd_activation faults/leaf_view_write
+    faults/closure_attr_state faults/closure_global_state faults/closure_nonlocal_state faults/closure_stale_forward
+    faults/staged_solver_target faults/loss_accumulation_leak faults/gan_step_order
+    faults/policy_scores_rewrap faults/rewrap_list_comprehension faults/rewrap_one_element_rows
+    faults/rewrap_variable_midgraph faults/parameter_cast_nonleaf
 """.split()
 KEPT = [f"keep/{path.name}" for path in sorted((CASES / "keep").iterdir())]
 

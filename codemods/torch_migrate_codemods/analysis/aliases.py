@@ -6,7 +6,8 @@ from typing import NamedTuple
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.calls import Calls
 from torch_migrate_codemods.analysis.flow import Reach, Use, follow
-from torch_migrate_codemods.analysis.terms import Op, Term
+from torch_migrate_codemods.analysis.memo import memoised
+from torch_migrate_codemods.analysis.terms import Op, Scope, Term, place
 from torch_migrate_codemods.analysis.torch_api import Effect
 
 
@@ -29,7 +30,6 @@ class Write(NamedTuple):
 class Aliases:
     def __init__(self, calls: Calls) -> None:
         self.calls = calls
-        self._writes: dict[Term, list[Write]] = {}
 
     def base(self, term: Term) -> Term | None:
         """The tensor that `term` is a view of, or the result of an in-place operation on."""
@@ -50,16 +50,39 @@ class Aliases:
                 return term
             term = base
 
+    @memoised
     def reach(self, term: Term) -> Reach:
         """Follow a tensor and its views."""
-        return follow(self.calls, [term], lambda use: [use.user] if self.base(use.user) is use.operand else [])
+        return follow(self.calls, [term], self._views)
 
+    def reach_in(self, origin: Term, function: Scope) -> Reach:
+        """Follow a tensor that was made elsewhere from where a function reads it."""
+        starts = [term for term in self.reach(origin).holders if term.scope is function]
+        return follow(self.calls, sorted(starts, key=place), self._views, leave=False)
+
+    def _views(self, use: Use) -> list[Term]:
+        return [use.user] if self.base(use.user) is use.operand else []
+
+    def origins(self, term: Term) -> list[Term]:
+        """The expressions and parameters that brought the tensor here, back through names and views."""
+        found, pending = [], [term]
+        for current in pending:
+            if current.op in (Op.BIND, Op.SET_ATTR):
+                sources = [current.args[-1]]
+            elif current.op is Op.ITEM and self.calls.feeds(current):
+                sources = self.calls.feeds(current) if self.calls.feeds(current)[0].scope is current.scope else []
+            elif base := self.base(current):
+                sources = [base]
+            else:
+                sources = [each for each in self.definitions(current) if each is not current]
+            found += [] if sources or current.op is Op.UNSET else [current]
+            pending += (source for source in sources if source not in pending)
+        return found
+
+    @memoised
     def writes(self, term: Term) -> list[Write]:
         """Everything that changes the tensor through `term` or through a later name or view for it."""
-        if term not in self._writes:
-            uses = (use for use in self.reach(term).uses if not use.nesting)
-            self._writes[term] = [write for use in uses if (write := self.write_of(use))]
-        return self._writes[term]
+        return [write for use in self.reach(term).uses if not use.nesting and (write := self.write_of(use))]
 
     def write_of(self, use: Use) -> Write | None:
         user = use.user

@@ -9,13 +9,16 @@ from functools import cached_property
 
 from torch_migrate_codemods.analysis.aliases import Aliases
 from torch_migrate_codemods.analysis.calls import Calls, Operation
+from torch_migrate_codemods.analysis.carried import Carried
 from torch_migrate_codemods.analysis.evaluate import Evaluator
 from torch_migrate_codemods.analysis.files import Files
 from torch_migrate_codemods.analysis.gradients import Gradients
+from torch_migrate_codemods.analysis.models import Models
 from torch_migrate_codemods.analysis.names import Names
 from torch_migrate_codemods.analysis.objects import Objects
+from torch_migrate_codemods.analysis.overwrites import Overwrites
+from torch_migrate_codemods.analysis.saving import Saving
 from torch_migrate_codemods.analysis.terms import Op, Statement, Summary, Term, span_of
-from torch_migrate_codemods.analysis.timing import Timing
 from torch_migrate_codemods.analysis.value import UNKNOWN, Value
 from torch_migrate_codemods.syntax.document import Document, identifier
 from torch_migrate_codemods.version import Version
@@ -34,7 +37,9 @@ class Project:
         self.aliases = Aliases(self.calls)
         self.values = Evaluator(self.aliases)
         self.gradients = Gradients(self.values)
-        self.timing = Timing(self.gradients)
+        self.models = Models(self.values)
+        self.overwrites = Overwrites(Saving(self.gradients), self.models)
+        self.carried = Carried(self.gradients, self.models)
 
     def code(self, path: str) -> Code:
         return Code(self, self.files.document(path))

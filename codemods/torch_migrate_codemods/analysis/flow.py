@@ -2,7 +2,7 @@
 
 import ast
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -88,9 +88,15 @@ def call_of(callee: Term) -> Term | None:
 
 
 def follow(
-    links: Links, starts: Iterable[Term], onward: Onward | None = None, *, nesting: Nesting = (), leave: bool = True
+    links: Links,
+    starts: Iterable[Term],
+    onward: Onward | None = None,
+    *,
+    nesting: Nesting = (),
+    leave: bool = True,
+    stop: Container[Term] = (),
 ) -> Reach:
-    """Walk from `starts`. With `leave=False`, stop where the value is returned to a caller."""
+    """Walk from `starts`, but not into `stop`. With `leave=False`, not out of a function to its callers either."""
     walk = _Walk(links, onward, leave)
     queue: deque[_State] = deque((start, nesting, ()) for start in starts)
     seen = set(queue)
@@ -100,7 +106,7 @@ def follow(
             break
         for term, inside, stack in walk.step(*queue.popleft()):
             state = term, inside[:_MAX_NESTING], stack
-            if state not in seen:
+            if state not in seen and term not in stop:
                 seen.add(state)
                 queue.append(state)
     return walk.reach

@@ -1,5 +1,6 @@
 """Where a value's graph goes, and which backward calls it reaches."""
 
+import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from torch_migrate_codemods.analysis.value import Is
 
 _DIFFERENTIABLE_BUILTINS = ("builtins.sum", "builtins.max", "builtins.min", "builtins.abs", "builtins.pow")
 _CUTTING_LIBRARIES = ("builtins.", "numpy.", "math.", "json.", "logging.", "matplotlib.", "torch.save", "sys.")
+_REWRAPS = torch_api.words("Variable as_tensor from_numpy new_tensor numpy tensor")
+_MAX_HISTORY = 3_000
 _PRINTING_METHODS = torch_api.words("add_scalar debug format info warning write")
 
 
@@ -64,7 +67,14 @@ class Gradients:
         is_alias = self.aliases.base(user) is use.operand
         if self.values.is_grad_off(user) and not is_alias:
             return []
+        if user.op is Op.CALL and self.calls.targets(user) and self._is_plain(user):
+            return []  # A call that the walk did not enter, such as a recursive one.
         return [*([user] if self.passes(use) else []), *self.written_by(use)]
+
+    def _is_plain(self, term: Term) -> bool:
+        value = self.values.value(term)
+        held = self.values.items(term) if value.may(Is.BOX | Is.SEQUENCE) else value
+        return value.may(Is.TENSOR | Is.BOX) and (value | held).lacks_graph
 
     def written_by(self, use: Use) -> list[Term]:
         """The variables and attributes into whose tensor the use copies the value."""
@@ -84,14 +94,39 @@ class Gradients:
     def fate(self, term: Term) -> Fate:
         return self.fate_of(follow(self.calls, [term], self.onward))
 
+    def fate_if_uncut(self, term: Term) -> Fate:
+        """The fate that the graph would have if unwrapping and wrapping again did not end it."""
+
+        def onward(use: Use) -> list[Term]:
+            user = use.user
+            is_rewrap = user.op is Op.CALL and (
+                user.args[0].label in _REWRAPS or str(user.args[0].label).endswith("Tensor")
+            )
+            is_exported = user.method == "detach" and any(u.label in ("cpu", "numpy") for u in user.users)
+            return (
+                [user]
+                if is_rewrap or is_exported or (user.op is Op.ATTR and user.label == "data")
+                else self.onward(use)
+            )
+
+        return self.fate_of(follow(self.calls, [term], onward))
+
+    def fate_of_source(self, term: Term) -> Fate:
+        """The fate of the tensor that an expression holds, by all of its names and not through this use alone."""
+        return self.fate_of(follow(self.calls, self.aliases.origins(term), self.onward))
+
     def fate_of(self, reach: Reach) -> Fate:
         backwards = [use for use in reach.uses if self.is_differentiated(use)]
-        return Fate(reach, backwards, not reach.escapes and not any(map(self.is_handed_out, reach.uses)))
+        is_returned_away = not all(self.calls.is_closed(function) for function, _ in reach.exits)
+        is_published = any(term.op is Op.SET_ATTR and self.calls.files.in_package(term.path) for term in reach.terms)
+        is_lost = reach.escapes or is_returned_away or is_published or any(map(self.is_handed_out, reach.uses))
+        return Fate(reach, backwards, not is_lost)
 
     def is_differentiated(self, use: Use) -> bool:
+        """Whether the use starts a backward from the value, as `x.backward()` and `trainer.backward(x)` do."""
         call = use.user
-        return self.calls.is_backward(call) and use.operand is (
-            call.receiver if use.is_receiver or self.calls.operation(call) else call.args[1]
+        return self.calls.is_backward(call) and (
+            use.is_receiver or call.args[1:2] == (use.operand,) or call.keyword("outputs") is use.operand
         )
 
     def is_handed_out(self, use: Use) -> bool:
@@ -126,29 +161,59 @@ class Gradients:
             pending += [each for each in inner if not each.statement.is_conditional and each not in pending]
         return False
 
-    def history(self, results: Iterable[Term]) -> set[Term]:
-        """The terms of the same function that the graphs of `results` can be built from."""
+    def holds_graph(self, term: Term) -> bool:
+        """Whether it is a computed tensor with a graph, or a container of one."""
+        value = self.values.value(term)
+        return value.may(Is.NODE) or (value.may(Is.BOX | Is.SEQUENCE) and self.values.items(term).may(Is.NODE))
+
+    def saves_something(self, term: Term) -> bool:
+        """Whether it is a computation that keeps tensors for its backward, which can then run only once."""
+        if term.op not in (Op.CALL, Op.BINARY) or not self.holds_graph(term) or self.aliases.base(term):
+            return False
+        if term.op is Op.BINARY:
+            return term.label not in (ast.Add, ast.Sub) and all(self.values.value(a).may(Is.TENSOR) for a in term.args)
+        operation = self.calls.operation(term)
+        return (
+            operation.name not in torch_api.SAVES_NOTHING
+            if operation
+            else self.values.value(term.args[0]).may(Is.MODULE)
+        )
+
+    def history(self, results: Iterable[Term], *, local: bool = True, with_storage: bool = False) -> set[Term]:
+        """The terms that the graphs of `results` can be built from; if `local`, those of the same function.
+
+        `with_storage` also goes through `.data` and `.detach()`, whose storage may be what gets saved.
+        """
         found = set(results)
         pending = list(found)
-        while pending:
+        while pending and len(found) < _MAX_HISTORY:
             term = pending.pop()
-            for source in self._sources(term):
-                if source not in found and source.scope is term.scope:
+            for source in self._sources(term, with_storage):
+                is_followed = source.scope is term.scope or (not local and self.holds_graph(source))
+                if is_followed and source not in found:
                     found.add(source)
                     pending.append(source)
         return found
 
-    def _sources(self, term: Term) -> Iterator[Term]:
+    def _sources(self, term: Term, with_storage: bool) -> Iterator[Term]:
         operation = self.calls.operation(term)
         if (term.op is Op.ATTR and term.label == "data") or (operation and operation.effect is Effect.DETACH):
-            yield self.aliases.root(term)  # The storage is shared, and may be what gets saved.
-        elif not operation or operation.effect not in (Effect.NUMBER, Effect.EXPORT, Effect.INSPECT):
-            yield from term.args
-        if term.op in (Op.ATTR, Op.ITEM, Op.INDEX, Op.UNSET):
-            yield from self.calls.feeds(term)
+            yield from [self.aliases.root(term)] if with_storage else ()
+            return
+        if operation and operation.effect in (Effect.NUMBER, Effect.EXPORT, Effect.INSPECT):
+            return
+        if (
+            not with_storage
+            and term.op is Op.CALL
+            and self.values.value(term).lacks_graph
+            and not self.holds_graph(term)
+        ):
+            return
+        yield from term.args
+        yield from self.calls.feeds(term)
         if term.op is Op.NAME:
             yield from self.calls.contents(term, None)
-        if term.op is Op.BIND:
+        if term.op is Op.BIND and self.values.value(term).may(Is.TENSOR):
             yield from (value for write in self.aliases.writes(term) for value in write.values)
 
     def is_wanted(self, term: Term) -> bool:

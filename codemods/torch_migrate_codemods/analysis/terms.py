@@ -128,6 +128,13 @@ class Term:
     def keyword(self, name: str) -> Term | None:
         return self.args[1 + self.label.index(name)] if name in self.label else None
 
+    @property
+    def spelling(self) -> tuple[object, ...]:
+        """A dotted name as its scope and parts; () for any other expression."""
+        if self.op is Op.ATTR and (owner := self.args[0].spelling):
+            return (*owner, self.label)
+        return (self.scope, self.label) if self.op is Op.NAME else ()
+
     def is_constant(self, *values: object) -> bool:
         return self.op is Op.CONST and any(self.label is value for value in values)
 

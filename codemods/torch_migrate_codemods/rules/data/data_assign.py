@@ -45,7 +45,7 @@ def data_assign(node: ast.Attribute, code: Code) -> Finding | None:
             "use `copy_` under `torch.no_grad()` if shape and type stay and nothing shares the storage, else keep it"
         )
         return Finding(node, message, manual(choices))
-    if saver := code.project.timing.needed_by(code.term(data.tensor), code.term(node)):
+    if saver := code.project.overwrites.needed_by(code.term(data.tensor), code.term(node)):
         return bypass(data, saver, code)
     edits = [replace(statement, "{}.copy_({})", data.tensor, statement.value)]
     is_plain = code.value(data.tensor).lacks_graph and code.value(statement.value).lacks_graph

@@ -39,9 +39,9 @@ def data_read(node: ast.Attribute, code: Code) -> Finding | None:
             return Finding(
                 node, message, manual("resize the tensor itself, or a clone"), {"is resized": write.term}, fades=True
             )
-        if not write.makes_leaf and (saver := project.timing.needed_by(tensor, site)):
+        if not write.makes_leaf and (saver := project.overwrites.needed_by(tensor, site)):
             return bypass(data, saver, code)
-    if overwrite := project.timing.overwrite_of(term, tensor):
+    if overwrite := project.overwrites.overwrite_of(term, tensor):
         return bypass(data, overwrite, code)
     if _can_go(data, code):
         return Finding(

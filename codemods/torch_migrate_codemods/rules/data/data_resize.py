@@ -41,7 +41,7 @@ def data_resize(node: ast.Attribute, code: Code) -> Finding | None:
             choices = "assign the reshaped tensor to `.data`, or make a new tensor: one with a graph cannot be resized"
             return Finding(node, message, manual(choices))
         edits += [] if code.is_grad_off(node) else [under_no_grad(statement, code)]
-    elif saver := code.project.timing.needed_by(code.term(data.tensor), code.term(data.user)):
+    elif saver := code.project.overwrites.needed_by(code.term(data.tensor), code.term(data.user)):
         choices = "make a new tensor instead: a pending backward may read this one"
         return Finding(node, message, manual(choices), {"may be saved for backward": saver})
     return Finding(node, message, safe_if(data.is_proven and is_old, f"call `{method}` on the tensor itself", *edits))

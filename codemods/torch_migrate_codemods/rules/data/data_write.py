@@ -43,7 +43,7 @@ def data_write(node: ast.Attribute, code: Code) -> Finding | None:
     data = data_use(node, code)
     if data is None or data.role is not Role.WRITE:
         return None
-    if saver := code.project.timing.needed_by(code.term(data.tensor), write_term(data, code)):
+    if saver := code.project.overwrites.needed_by(code.term(data.tensor), write_term(data, code)):
         return bypass(data, saver, code)
     advice, edits = _fix(data, code)
     return Finding(node, f"{code.quote(node)} hides this write from autograd", safe_if(data.is_proven, advice, *edits))

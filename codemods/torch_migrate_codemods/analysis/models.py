@@ -1,0 +1,59 @@
+"""Which model an expression belongs to, and which models an optimizer trains. A model is its constructor call."""
+
+from torch_migrate_codemods.analysis import torch_api
+from torch_migrate_codemods.analysis.evaluate import Evaluator
+from torch_migrate_codemods.analysis.memo import memoised
+from torch_migrate_codemods.analysis.objects import Instance, Made
+from torch_migrate_codemods.analysis.terms import Op, Term
+from torch_migrate_codemods.analysis.value import Is
+
+
+class Models:
+    def __init__(self, values: Evaluator) -> None:
+        self.values, self.calls, self.objects = values, values.calls, values.objects
+
+    @memoised
+    def of(self, term: Term) -> frozenset[Term]:
+        """The objects that `term` is, or is part of, and the modules that they were built from. Empty if unknown."""
+        found = set()
+        pending = [term]
+        for current in pending:
+            is_object = any(isinstance(thing, Instance | Made) for thing in self.objects.of(current))
+            sources = self.calls.feeds(current)
+            if current.op is Op.CALL and is_object and self._constructs(current):
+                found.add(current)
+                sources = [arg for arg in current.args[1:] if self.values.value(arg).may(Is.MODULE)]
+            elif not sources and current.op in (Op.ATTR, Op.INDEX, Op.ITEM, Op.CALL):
+                is_wrapper = current.op is Op.CALL and current.method is None
+                sources = list(current.args[1:2] if is_wrapper else current.args[:1])
+            elif not sources and current.op in (Op.BOX, Op.BINARY):
+                sources = list(current.args)
+            elif not sources and current.op not in (Op.UNSET, Op.CONST):
+                return frozenset()
+            pending += (source for source in sources if source not in pending)
+        return frozenset(found)
+
+    def _constructs(self, call: Term) -> bool:
+        """A factory function's call counts, so that two models from one factory stay apart."""
+        is_passed_through = any(self.values.value(arg).may(Is.MODULE) for arg in call.args[1:]) and self.calls.feeds(
+            call
+        )
+        return call.method not in torch_api.MODULE_METHODS and not is_passed_through
+
+    def are_apart(self, one: Term, other: Term) -> bool:
+        mine, theirs = self.of(one), self.of(other)
+        return bool(mine and theirs) and mine.isdisjoint(theirs)
+
+    def optimizers(self, step: Term) -> list[Made]:
+        """For a call `x.step(...)`, the optimizers of torch's that `x` can be."""
+        made = self.objects.of(step.receiver) if step.method == "step" else ()
+        return [
+            m for m in made if isinstance(m, Made) and m.maker.startswith("torch.optim.") and m.maker.count(".") == 2
+        ]
+
+    def stepped_by(self, step: Term) -> frozenset[Term]:
+        parameters = (optimizer.call.args[1] for optimizer in self.optimizers(step) if len(optimizer.call.args) > 1)
+        return frozenset().union(*map(self.of, parameters))
+
+    def is_lbfgs(self, step: Term) -> bool:
+        return any(optimizer.maker.endswith(".LBFGS") for optimizer in self.optimizers(step))

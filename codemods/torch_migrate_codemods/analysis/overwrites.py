@@ -1,0 +1,164 @@
+"""Whether a tensor is overwritten while a pending backward still needs it.
+
+There are two questions. `needed_by` asks whether that *may* happen, before a `.data` that hides the write is taken
+away. `spoiled` asks whether it *does*, before a fault is reported.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torch_migrate_codemods.analysis.flow import Use
+from torch_migrate_codemods.analysis.models import Models
+from torch_migrate_codemods.analysis.order import precedes, repeats_without
+from torch_migrate_codemods.analysis.saving import Saving
+from torch_migrate_codemods.analysis.terms import Op, Term
+from torch_migrate_codemods.analysis.value import Is
+
+_MAX_CALLER_DEPTH = 4
+_SETUP = ("__init__", "reset_parameters")
+
+
+class Spoiled(NamedTuple):
+    """A computation whose backward needs the values that a write destroys."""
+
+    saver: Term
+    reads: list[Term]
+    """Its operands that share the tensor's storage; none if the tensor is its result."""
+    backward: Term | None
+
+
+class Overwrites:
+    def __init__(self, saving: Saving, models: Models) -> None:
+        self.saving, self.models, self.gradients = saving, models, saving.gradients
+        self.values, self.calls, self.aliases = saving.values, saving.calls, saving.gradients.aliases
+
+    # Within one function
+
+    def _savers(self, target: Term, write: Term, *, surely: bool) -> Iterator[tuple[Spoiled, Term]]:
+        """What keeps the tensor for a backward, each with the term that made the tensor."""
+        for origin in self.aliases.origins(target):
+            keeps = self.saving.keeps_result(origin)
+            if origin.scope is write.scope and (keeps or (keeps is None and not surely)):
+                yield Spoiled(origin, [], None), origin
+            reach = (
+                self.aliases.reach(origin)
+                if origin.scope is write.scope
+                else self.aliases.reach_in(origin, write.scope)
+            )
+            for use in reach.uses:
+                keeps = not use.nesting and use.site.scope is write.scope and self.saving.keeps_operand(use)
+                if use.site is not write and (keeps or (keeps is None and not surely)):
+                    reads = [arg for arg in use.site.args if arg in reach.holders] if use.stack else [use.operand]
+                    yield Spoiled(use.site, reads, None), origin
+
+    def _pending(self, spoiled: Spoiled, write: Term, origin: Term) -> Spoiled | None:
+        """With its backward filled in, if the saver's graph can be backpropagated after the write."""
+        saver = spoiled.saver
+        is_earlier = precedes(saver, write)
+        if not is_earlier and not repeats_without(saver, write, origin):
+            return None
+        fate = self.gradients.fate(saver)
+        for use in fate.backwards:
+            site = use.site
+            is_next_round = repeats_without(saver, write, site)
+            is_later = precedes(write, site) and (is_earlier or is_next_round)
+            if is_later or (site.scope is not write.scope and not self._is_done_by(use, write)):
+                return spoiled._replace(backward=use.user)
+        is_output = write.scope.name == "forward" and any(scope is write.scope for scope, _ in fate.reach.exits)
+        return spoiled if is_output else None
+
+    def _is_done_by(self, backward: Use, write: Term) -> bool:
+        """Whether a backward in another function runs from a call that comes before the write."""
+        calls = (call for call in write.scope.calls if precedes(call, write))
+        return any(backward.user in self.gradients.backwards_during(call) for call in calls)
+
+    def spoiled(self, target: Term, write: Term) -> list[Spoiled]:
+        """The computations whose backward raises because of this write to `target`."""
+        found = (self._pending(each, write, origin) for each, origin in self._savers(target, write, surely=True))
+        return sorted(filter(None, found), key=lambda spoiled: spoiled.saver.order)
+
+    def overwrite_of(self, read: Term, tensor: Term) -> Term | None:
+        """A write to `tensor` that comes between a computation that may save `read`, its alias, and the backward."""
+        for origin in self.aliases.origins(self.aliases.root(tensor)):
+            for write in self.aliases.writes(origin) if origin.scope is read.scope else ():
+                uses = self.aliases.reach(read).uses if write.term.scope is read.scope and not write.makes_leaf else []
+                savers = (use.site for use in uses if self.saving.keeps_operand(use) is not False)
+                if any(self._pending(Spoiled(saver, [], None), write.term, origin) for saver in savers):
+                    return write.term
+        return None
+
+    def needed_by(self, target: Term, write: Term) -> Term | None:
+        """A computation that may have saved `target` for a backward that comes after `write`."""
+        root = self.aliases.root(target)
+        if root.op is Op.ATTR and root.label in ("grad", "_grad"):
+            return None
+        if not all(origin.scope is write.scope and self._is_computed(origin) for origin in self.aliases.origins(root)):
+            return self._in_flight(write, root, 0)
+        for spoiled, origin in self._savers(root, write, surely=False):
+            is_lost_sight_of = precedes(spoiled.saver, write) and self.gradients.fate(spoiled.saver).reach.escapes
+            if is_lost_sight_of or self._pending(spoiled, write, origin):
+                return spoiled.saver
+        return None
+
+    def _is_computed(self, origin: Term) -> bool:
+        """Whether it is a tensor made on the spot, as opposed to one that lives on between calls."""
+        is_lookup = origin.method in ("parameters", "named_parameters", "state_dict", "get")
+        return (
+            origin.op in (Op.CALL, Op.BINARY, Op.UNARY) and not is_lookup and not self.values.value(origin).may(Is.LEAF)
+        )
+
+    # For a tensor that outlives the call
+
+    def _in_flight(self, point: Term, root: Term, depth: int) -> Term | None:
+        """Look around the write, then around the calls that lead to it."""
+        function = point.scope
+        if function.name in _SETUP:
+            return None
+        if function.name == "forward":
+            return function.definition  # It may run again before the backward of its last result.
+        for later, history in self._backwards_after(point):
+            for term in sorted(history, key=lambda term: term.order):
+                is_before = precedes(term, point) or repeats_without(term, point, later)
+                if is_before and term.statement is not point.statement and self._may_involve(term, root):
+                    return term
+        callers = self.calls.callers(function) or self.calls.objects.handovers(function)
+        found = (self._in_flight(call, root, depth + 1) for call in callers if depth < _MAX_CALLER_DEPTH)
+        return next(filter(None, found), None)
+
+    def _backwards_after(self, point: Term) -> Iterator[tuple[Term, set[Term]]]:
+        """Each later call that runs a backward, with the terms of this function that its graph may come from."""
+        scope = point.scope
+        for call in scope.calls:
+            if precedes(point, call) and (backwards := self.gradients.backwards_during(call)):
+                history = self.gradients.history(call.args, with_storage=True)
+                if backwards != [call] and any(map(self._uses_stored_graph, backwards)):
+                    history.update(filter(self._stores_graph, scope.calls))
+                yield call, history
+        if not scope.is_generator and any(self.gradients.fate(result.args[0]).backwards for result in scope.results):
+            yield scope.results[-1], self.gradients.history(scope.results, with_storage=True)
+
+    def _uses_stored_graph(self, backward: Term) -> bool:
+        reads = (term for term in self.gradients.history(backward.args) if term.op is Op.ATTR and len(term.args) == 1)
+        return any(self.calls.feeds(read) and self.values.value(read).may(Is.NODE) for read in reads)
+
+    def _stores_graph(self, call: Term) -> bool:
+        stores = (term for function in self.calls.reachable(call) for term in function.terms if term.op is Op.SET_ATTR)
+        return any(self.values.value(store).may(Is.NODE) for store in stores)
+
+    def _may_involve(self, term: Term, root: Term) -> bool:
+        """Whether `term` is a computation that reads the tensor `root`, or runs a module that may own it."""
+        if term.op not in (Op.CALL, Op.BINARY) or self.values.is_grad_off(term):
+            return False
+        mine = set(self.aliases.origins(root))
+        for operand in (term.receiver, *term.args[1:]) if term.method else term.args:
+            held = self.aliases.root(operand)
+            is_same = not mine.isdisjoint(self.aliases.origins(held)) or held.spelling == root.spelling != ()
+            if is_same and self.saving.keeps_operand(Use(term, operand, (), ())) is not False:
+                return True
+        if term.op is not Op.CALL or self.calls.operation(term) or self.calls.libraries(term):
+            return False
+        if not self.values.value(root).may(Is.LEAF | Is.UNTRACED) or self.models.are_apart(root, term.args[0]):
+            return False
+        result, callee = self.values.value(term), self.values.value(term.args[0])
+        is_unknown_model = result.may(Is.FROM_TENSOR) and not self.calls.targets(term)
+        return result.may(Is.NODE) or callee.may(Is.MODULE) or is_unknown_model or self._stores_graph(term)

@@ -1,0 +1,115 @@
+import ast
+import re
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.terms import Term
+from torch_migrate_codemods.analysis.value import KINDS, Is, Value, join
+from torch_migrate_codemods.edits import Joined, Lib, Part, Template, replace
+from torch_migrate_codemods.findings import Finding, Fix, manual, safe_if
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.symptom import Symptom
+from torch_migrate_codemods.syntax.document import identifier
+
+_CONSTRUCTORS = ("tensor", "Tensor", "FloatTensor", "DoubleTensor", "as_tensor", "new_tensor")
+_MAX_DEPTH = 3
+STACK = Lib("torch.stack")
+
+
+@rule("TM431", "list-rewrap", on=ast.Call, stage=Stage.FAULTS, symptoms=(Symptom.NO_GRAPH, Symptom.LOST_GRADIENT))
+def list_rewrap(node: ast.Call, code: Code) -> Finding | None:
+    """`torch.tensor([...])` or `torch.FloatTensor(scores)` over tensors keeps their numbers and drops their graphs.
+
+    If nothing else feeds the loss, `backward()` raises. If something does, or `requires_grad=True` was added to
+    silence the error, the model quietly learns nothing from these values. `stack` keeps the graphs; the fix gives
+    the shape that the constructor gave, since one-element rows would otherwise broadcast into a wrong loss. Values
+    that are also trained by another path may be meant as constants, and are only reported.
+
+    Before:
+        errors = [criterion(model(row), goal) for row, goal in zip(x, y)]
+        torch.FloatTensor(errors).mean().backward()
+    After:
+        errors = [criterion(model(row), goal) for row, goal in zip(x, y)]
+        torch.stack(errors).mean().backward()
+    Kept:
+        weights = torch.tensor([criterion(model(row), goal).item() for row, goal in zip(x, y)])
+        (weights * model(x).sum(1)).sum().backward()
+    """
+    if identifier(node.func) not in _CONSTRUCTORS or len(node.args) != 1 or not code.operation(node):
+        return None
+    project, call = code.project, code.term(node)
+    leaves = _leaves(code.term(node.args[0]), code)
+    attached = [leaf for leaf in leaves if code.value(leaf).has_graph]
+    backwards = project.gradients.fate(call).backwards if attached and project.values.may_build_graph(call) else []
+    if not backwards:
+        return None
+    is_crash = all(code.value(use.operand).lacks_graph for use in backwards)
+    others = (use for leaf in attached for use in project.gradients.fate_of_source(leaf).backwards)
+    fix: Fix
+    if not is_crash and any(others):
+        fix = manual("use `torch.stack` to train through them, or `.item()` on each if they are meant as constants")
+    elif stacked := _stacked(node.args[0], code):
+        fix = safe_if(is_crash, "join them with `stack` or `cat`", replace(node, "{}", _converted(stacked, node, code)))
+    else:
+        fix = manual("make every item a tensor of one shape, and use `torch.stack`")
+    message = f"{code.quote(node.func)} copies the numbers out of these tensors and drops their graphs"
+    return Finding(node, message, fix, {"computed": attached[0], "backward()": backwards[0].user})
+
+
+def _leaves(container: Term, code: Code, depth: int = 0) -> list[Term]:
+    """The items of a list, or of its inner lists."""
+    items = code.project.calls.contents(container, None) if depth < _MAX_DEPTH else []
+    return [
+        leaf for item in items for leaf in (_leaves(item, code, depth + 1) if code.value(item).only(Is.BOX) else [item])
+    ]
+
+
+def _is_tensor(value: Value) -> bool:
+    return value.may(Is.TENSOR | Is.FROM_TENSOR) and not value.may(KINDS & ~(Is.TENSOR | Is.UNKNOWN))
+
+
+def _stacked(node: ast.expr, code: Code) -> Part | None:
+    """An expression for the tensor that the constructor made of `node`, with the graphs."""
+    term = code.term(node)
+    items = code.project.values.items(term)
+    if _is_tensor(items):
+        return _joined(node, items)
+    if isinstance(node, ast.List | ast.Tuple):
+        parts = [_element(item, code) for item in node.elts]
+        return Template("{}([{}])", STACK, Joined([p for p in parts if p])) if all(parts) else None
+    if not items.only(Is.BOX):
+        return None
+    if isinstance(node, ast.ListComp) and (row := _stacked(node.elt, code)):
+        start, end = code.document.extent(node.elt)[1], code.document.extent(node)[1]
+        return Template("{}([{}{})", STACK, row, code.document.text[start:end])
+    inner = join(map(code.value, _leaves(term, code)))
+    is_two_deep = all(_is_tensor(code.project.values.items(row)) for row in code.project.calls.contents(term, None))
+    return Template("{}([{} for row in {}])", STACK, _joined("row", inner), node) if is_two_deep else None
+
+
+def _joined(items: Part, value: Value) -> Template:
+    """The constructor took one number from each item, whatever its rank."""
+    if value.rank == 1:
+        return Template("{}({})", Lib("torch.cat"), items)
+    return Template("{}({})" if value.rank == 0 else "{}({}).flatten()", STACK, items)
+
+
+def _element(node: ast.expr, code: Code) -> Part | None:
+    value = code.value(node)
+    if value.only(Is.BOX):
+        return _stacked(node, code)
+    if value.only(Is.NUMBER):
+        is_float = isinstance(getattr(node, "value", None), float)
+        return Template("{}({})" if is_float else "{}(float({}))", Lib("torch.tensor"), node)
+    return Template("{}" if value.rank == 0 else "{}.reshape(())", node) if _is_tensor(value) else None
+
+
+def _converted(stacked: Part, node: ast.Call, code: Code) -> Part:
+    """With the dtype and device that the constructor gave."""
+    name, options = identifier(node.func), [k for k in node.keywords if k.arg in ("dtype", "device")]
+    if name == "new_tensor" and isinstance(node.func, ast.Attribute):
+        stacked = Template("{}.to({})", stacked, node.func.value)
+    if name == "DoubleTensor":
+        return Template("{}.double()", stacked)
+    if name.endswith("Tensor") and re.search(r"double|float64|half|float16", code.document.text):
+        return Template("{}.float()", stacked)
+    return Template("{}.to({})", stacked, Joined(options)) if options else stacked

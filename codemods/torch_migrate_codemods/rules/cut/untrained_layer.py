@@ -1,0 +1,85 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.flow import call_of, follow
+from torch_migrate_codemods.analysis.terms import Op, Term
+from torch_migrate_codemods.analysis.torch_api import VARIABLE
+from torch_migrate_codemods.analysis.value import Is
+from torch_migrate_codemods.findings import Finding, manual
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.symptom import Symptom
+from torch_migrate_codemods.syntax.document import identifier, keyword
+
+
+@rule("TM433", "untrained-layer", on=(ast.Attribute, ast.Call), stage=Stage.MEANING, symptoms=(Symptom.LOST_GRADIENT,))
+def untrained_layer(node: ast.Attribute | ast.Call, code: Code) -> Finding | None:
+    """An activation is unwrapped and wrapped again, so a layer that is in the optimizer never gets a gradient.
+
+    `.data`, `Variable(h)`, `torch.tensor(h)` and a trip through NumPy all end the graph. The model still runs and
+    the later layers still learn. Since the layer may be frozen on purpose, the cut is kept; a plain `.detach()`
+    says so, and is not reported.
+
+    Reported:
+        head = nn.Linear(3, 3)
+        hidden = torch.tanh(model(x))
+        criterion(head(Variable(hidden.data * 0.5)), y).backward()
+        optimizer.step()
+    Kept:
+        target = Variable(model(y).data)
+        criterion(model(x), target).backward()
+        optimizer.step()
+    """
+    source = _cut_value(node, code)
+    if source is None or not code.value(source).may(Is.NODE):
+        return None
+    gradients = code.project.gradients
+
+    source_fate = gradients.fate_of_source(code.term(source))
+    if source_fate.backwards or not source_fate.is_traced:
+        return None
+    backwards = gradients.fate_if_uncut(code.term(node)).backwards
+    history = sorted(gradients.history([code.term(source)]), key=lambda term: term.order) if backwards else []
+    layer = next((term for term in history if term.op is Op.CALL and _is_starved(term, code)), None)
+    if layer is None:
+        return None
+    message = f"the graph ends here, so the layer that computes {code.quote(source)} never gets a gradient"
+    fix = manual("use the tensor itself to train that layer, or `.detach()` to freeze it")
+    return Finding(node, message, fix, {"the layer runs": layer, "backward()": backwards[0].user}, fades=True)
+
+
+def _cut_value(node: ast.Attribute | ast.Call, code: Code) -> ast.expr | None:
+    match node:
+        case ast.Attribute(value=value, attr="data", ctx=ast.Load()) if code.uses_torch:
+            return value
+        case ast.Call(func=ast.Attribute(attr="numpy", value=moved)) if code.uses_torch:
+            while (
+                isinstance(moved, ast.Call)
+                and isinstance(moved.func, ast.Attribute)
+                and moved.func.attr in ("cpu", "detach")
+            ):
+                moved = moved.func.value
+            return moved
+        case ast.Call(func=function, args=[value]) if not keyword(node, "requires_grad"):
+            is_copy = identifier(function) == "tensor" and code.operation(node)
+            return value if is_copy or code.refers_to(function, VARIABLE) else None
+    return None
+
+
+def _is_starved(call: Term, code: Code) -> bool:
+    """Whether `call` runs a module that an optimizer holds, and no call of that module reaches a backward."""
+    project, module = code.project, call.args[0]
+    if not code.value(module).only(Is.MODULE) or not (models := project.models.of(module)):
+        return False
+    uses = follow(project.calls, sorted(models, key=lambda term: term.order)).uses
+    runs = [use.user for use in uses if use.user.op is Op.CALL and use.user.args[0] is use.operand]
+    fates = [project.gradients.fate(run) for run in runs]
+    if call not in runs or any(fate.backwards or not fate.is_traced for fate in fates):
+        return False
+    owners = project.objects.of(module.args[0]) if module.op is Op.ATTR else frozenset()
+    classes = {getattr(owner, "cls", None) for owner in owners} - {None}
+    steps = filter(None, map(call_of, project.objects.candidates.attributes_named("step")))
+    stepped = {model for step in steps for model in project.models.stepped_by(step)}
+    is_owner_stepped = any(
+        getattr(thing, "cls", None) in classes for model in stepped for thing in project.objects.of(model)
+    )
+    return is_owner_stepped or not stepped.isdisjoint(models)

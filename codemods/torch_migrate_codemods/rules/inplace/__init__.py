@@ -1,0 +1,1 @@
+"""In-place writes that autograd rejects."""

@@ -1,0 +1,1 @@
+"""State in closures and globals, and the order of steps."""

@@ -1,0 +1,151 @@
+import ast
+from collections.abc import Iterator
+
+from torch_migrate_codemods.analysis.candidates import class_of_self
+from torch_migrate_codemods.analysis.carried import State, retains_graph
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.order import step_of
+from torch_migrate_codemods.analysis.terms import Op, Statement, Term
+from torch_migrate_codemods.analysis.value import Is, Value, join
+from torch_migrate_codemods.edits import Edit, elsewhere, insert_after, insert_before
+from torch_migrate_codemods.findings import Finding, Fix, manual, safe_if
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.rules.state.shared import backward_term, first_statement, without_retain_graph
+from torch_migrate_codemods.symptom import Symptom
+
+_LBFGS_NOTE = "# Carried state changes the objective between LBFGS evaluations; reset it here to avoid that."
+
+
+@rule("TM411", "carried-state", on=ast.Call, stage=Stage.FAULTS, symptoms=(Symptom.SECOND_BACKWARD, Symptom.IN_PLACE))
+def carried_state(node: ast.Call, code: Code) -> Iterator[Finding]:
+    """State keeps its graph from one backward to the next, which then walks a graph that has been freed.
+
+    The state may be a hidden state across batches, or what an optimizer closure keeps in `self`, a `global`, a
+    `nonlocal` or a one-element list. `retain_graph=True` only trades the error for another once the weights are
+    stepped. The fix keeps the values and cuts the history where a new backward starts, never inside a time step.
+
+    LBFGS evaluates its closure several times per step and assumes the same function each time. Carried state
+    breaks that, so consider resetting the state at the top of the closure instead.
+
+    Before:
+        h = torch.zeros(4, 3)
+        for _ in range(3):
+            h = torch.tanh(model(x + h))
+            criterion(h, y).backward()
+    After:
+        h = torch.zeros(4, 3)
+        for _ in range(3):
+            h = h.detach()
+            h = torch.tanh(model(x + h))
+            criterion(h, y).backward()
+    Kept:
+        h = torch.zeros(4, 3)
+        for _ in range(3):
+            h = torch.tanh(model(x + h))
+        criterion(h, y).backward()
+    """
+    backward = backward_term(node, code)
+    for state in code.project.carried.states(backward) if backward else ():
+        home = code.of(state.store)
+        cell = _cell_node(state.store, home)
+        name = home.quote(cell) if cell else "the state"
+        message = f"{name} still has the graph of the previous backward() when this one runs"
+        if state.round.loop is None:
+            message += ", and carrying it changes the objective between LBFGS's evaluations"
+        yield Finding(node, message, _fix(state, code), {"stored": state.store})
+
+
+def _cell_node(store: Term, home: Code) -> ast.expr | None:
+    is_buffer = store.op is Op.SET_ITEM and home.value(store.args[0]).is_tensor
+    return home.node(store.args[0] if is_buffer else store)
+
+
+def _fix(state: State, code: Code) -> Fix:
+    backward, round_ = state.round.backward, state.round
+    places = [(round_.point, round_.loop)]
+    if round_.point is not backward and state.store.scope is backward.scope:
+        places.append((backward, None))
+    edits = next(filter(None, (_cut(state, point, loop, code.of(point)) for point, loop in places)), None)
+    if edits is None:
+        return manual("detach it where each new backward's forward pass starts, or reset it there")
+    advice = "detach it where a new backward starts" + ("; or reset it there" if round_.loop is None else "")
+    is_crash = round_.is_certain and not retains_graph(backward)
+    return safe_if(is_crash, advice, *edits, *without_retain_graph(backward, state.store, code))
+
+
+def _cut(state: State, point: Term, loop: Statement | None, code: Code) -> list[Edit] | None:
+    """Detach the state at the top of a loop or function; at the bottom if it starts as None or a number."""
+    name = _spelling(state, point, code)
+    around = (
+        code.statement(loop)
+        if loop
+        else point.scope.definition and code.document.find(point.scope.definition.span, ast.FunctionDef)
+    )
+    stored = code.value(state.store.args[-1])
+    pattern = _detached(stored, state.store, code)
+    if name is None or pattern is None or not isinstance(around, ast.For | ast.While | ast.FunctionDef):
+        return None
+    line = f"{name} = {pattern.format(name)}"
+    notes = [_LBFGS_NOTE] if state.round.loop is None else []
+    if not _initial(state, code).may(Is.NONE | Is.NUMBER):
+        return [elsewhere(code.document, insert_before(first_statement(around.body), text)) for text in (*notes, line)]
+    last = max(point, state.via if state.via.scope is point.scope else state.store, key=lambda term: term.order)
+    anchor = code.statement(step_of(last, loop))
+    if anchor is None or isinstance(anchor, ast.Return) or not state.round.is_certain:
+        return None
+    return [elsewhere(code.document, insert_after(anchor, text)) for text in (*notes, line)]
+
+
+def _initial(state: State, code: Code) -> Value:
+    """Everything that the state can hold."""
+    store = state.store
+    if store.op is Op.BIND:
+        return join(map(code.value, store.scope.home_of(store.label).bindings.get(store.label, ())))
+    if store.op is Op.SET_ATTR:
+        return join(map(code.value, code.project.objects.stores_named(store.label)))
+    return code.project.values.items(store.args[0])
+
+
+def _detached(stored: Value, store: Term, code: Code) -> str | None:
+    if stored.may(Is.TENSOR | Is.FROM_TENSOR) and not stored.may(Is.BOX | Is.SEQUENCE):
+        return "{}.detach()"
+    if stored.only(Is.BOX | Is.SEQUENCE) and code.project.values.items(store.args[-1]).is_tensor:
+        boxes = (code.of(box).node(box) for box in code.project.calls.boxes(store.args[-1]))
+        kinds = {type(box) for box in boxes} or {ast.Tuple}
+        if kinds <= {ast.Tuple}:
+            return "tuple(part.detach() for part in {})"
+        return "[part.detach() for part in {}]" if kinds <= {ast.List, ast.ListComp} else None
+    return None
+
+
+def _spelling(state: State, point: Term, code: Code) -> str | None:
+    """How the function of `point` can assign to the state."""
+    store, scope = state.store, point.scope
+    home = code.of(store)
+    cell = _cell_node(store, home)
+    if cell is None:
+        return None
+    if store.op is Op.BIND:
+        owner = store.scope.home_of(store.label)
+        is_assignable = scope is owner or store.label in scope.declared
+        return store.label if is_assignable and scope.home_of(store.label) is owner else None
+    root = next(part for part in ast.walk(cell) if isinstance(part, ast.Name))
+    if store.scope.home_of(root.id) is scope.home_of(root.id):
+        return home.document.source(cell)
+    via = state.via
+    if (
+        isinstance(cell, ast.Attribute)
+        and class_of_self(home.term(cell.value))
+        and via.scope is scope
+        and via.op is Op.CALL
+    ):
+        owners = (via.args[0], *via.args[0].args[:1])
+        held = next((o for o in owners if o.spelling and _is_instance(o, store, code)), None)
+        node = code.node(held) if held else None
+        return f"{code.document.source(node)}.{cell.attr}" if node else None
+    return None
+
+
+def _is_instance(owner: Term, store: Term, code: Code) -> bool:
+    classes = (getattr(thing, "cls", None) for thing in code.project.objects.of(owner))
+    return any(cls and store.scope.owner in code.project.names.lineage(cls) for cls in classes)

@@ -1,0 +1,92 @@
+import ast
+from collections.abc import Iterator
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.terms import Op, Scope, Term
+from torch_migrate_codemods.analysis.value import Is
+from torch_migrate_codemods.edits import insert_after, insert_before, replace
+from torch_migrate_codemods.findings import Finding, safe, safe_if
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.rules.state.shared import first_statement
+from torch_migrate_codemods.symptom import Symptom
+
+
+@rule("TM412", "closure-scope", on=ast.FunctionDef, stage=Stage.FAULTS, symptoms=(Symptom.UNDEFINED_NAME,))
+def closure_scope(node: ast.FunctionDef, code: Code) -> Iterator[Finding]:
+    """A closure updates a variable of the enclosing function, but declares it `global` or not at all.
+
+    `global` means the module's variable, which does not exist. With no declaration, the assignment makes the name
+    local, so it is unbound when it is read. Both need `nonlocal`. A carried graph (TM411) often hides behind this.
+
+    Before:
+        def fit():
+            total = torch.zeros(())
+            def closure():
+                global total
+                total = total + 1
+            closure()
+        fit()
+    After:
+        def fit():
+            total = torch.zeros(())
+            def closure():
+                nonlocal total
+                total = total + 1
+            closure()
+        fit()
+    Kept:
+        total = torch.zeros(())
+        def closure():
+            global total
+            total = total + 1
+    """
+    if not code.uses_torch or code.term(node).op is not Op.DEFINE:
+        return
+    scope: Scope = code.term(node).label
+    for statement in (s for s in ast.walk(node) if isinstance(s, ast.Global) and _function_of(s, code) is node):
+        yield from _misdeclared(statement, scope, code)
+    for name in scope.bindings:
+        read = _first_use(name, scope)
+        outer = _outer_binding(name, scope, with_module=True)
+        if read and outer and name not in scope.parameters and code.value(outer).may(Is.TENSOR | Is.BOX | Is.NUMBER):
+            word = "nonlocal" if outer.scope.parent else "global"
+            fix = safe(f"declare it `{word}`", insert_before(first_statement(node.body), f"{word} {name}"))
+            message = f"`{name}` is assigned in this function, so it is a local that is unbound here"
+            yield Finding(code.node(read) or node, message, fix, {"defined": outer})
+
+
+def _function_of(statement: ast.stmt, code: Code) -> ast.AST | None:
+    return next((outer for outer in code.document.ancestors(statement) if isinstance(outer, ast.FunctionDef)), None)
+
+
+def _outer_binding(name: str, scope: Scope, *, with_module: bool = False) -> Term | None:
+    outer = scope.parent
+    while outer and (outer.parent or with_module):
+        if not outer.is_class and (found := [bind for bind in outer.bindings.get(name, ()) if bind.scope is outer]):
+            return found[0]
+        outer = outer.parent
+    return None
+
+
+def _first_use(name: str, scope: Scope) -> Term | None:
+    """A read of a variable that comes before every assignment to it, and that no `if` guards."""
+    first = next((term for term in scope.terms if term.op in (Op.NAME, Op.BIND) and term.label == name), None)
+    is_guarded = first and any(outer.kind in (ast.If, ast.Try) for outer in list(first.statement.chain())[1:])
+    return first if first and first.op is Op.NAME and not is_guarded else None
+
+
+def _misdeclared(statement: ast.Global, scope: Scope, code: Code) -> Iterator[Finding]:
+    module = scope.summary.module
+    names = [
+        name
+        for name in statement.names
+        if _outer_binding(name, scope) and all(bind.scope is scope for bind in module.bindings.get(name, ()))
+    ]
+    if not names or scope.summary.star_imports:
+        return
+    others = [name for name in statement.names if name not in names]
+    edits = [replace(statement, f"nonlocal {', '.join(names)}")]
+    edits += [insert_after(statement, f"global {', '.join(others)}")] if others else []
+    fix = safe_if(any(_first_use(name, scope) for name in names), "use `nonlocal`", *edits)
+    message = f"`{names[0]}` belongs to the enclosing function, and `global` looks for it in the module"
+    yield Finding(statement, message, fix, {"defined": _outer_binding(names[0], scope) or module.terms[0]})

@@ -1,0 +1,105 @@
+import ast
+from collections.abc import Iterator
+
+from torch_migrate_codemods.analysis.carried import Round, retains_graph
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.order import step_of
+from torch_migrate_codemods.analysis.terms import Op, Term
+from torch_migrate_codemods.edits import Edit, elsewhere, insert_before, remove, replace
+from torch_migrate_codemods.findings import Finding, Fix, manual, safe_if, unsafe
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.rules.state.shared import backward_term, without_retain_graph
+from torch_migrate_codemods.symptom import Symptom
+
+
+@rule("TM414", "stale-forward", on=ast.Call, stage=Stage.FAULTS, symptoms=(Symptom.SECOND_BACKWARD, Symptom.IN_PLACE))
+def stale_forward(node: ast.Call, code: Code) -> Iterator[Finding]:
+    """A forward pass is made once, outside the closure or loop that backpropagates through it again and again.
+
+    If its model is being trained, the result is out of date after the first step, and the forward pass has to move
+    inside. If it comes from another model, such as a teacher or an earlier stage, it is a constant and is detached.
+    With `retain_graph=True` and weights that do not change, the code works and is left alone.
+
+    Before:
+        lbfgs = torch.optim.LBFGS(model.parameters(), max_iter=3)
+        fitted = model(x)
+        def closure():
+            lbfgs.zero_grad()
+            loss = criterion(fitted, y)
+            loss.backward()
+            return loss
+        lbfgs.step(closure)
+    After:
+        lbfgs = torch.optim.LBFGS(model.parameters(), max_iter=3)
+        def closure():
+            lbfgs.zero_grad()
+            fitted = model(x)
+            loss = criterion(fitted, y)
+            loss.backward()
+            return loss
+        lbfgs.step(closure)
+    Kept:
+        out = model(x)
+        for row in range(4):
+            out[row].sum().backward(retain_graph=True)
+    """
+    backward, carried = backward_term(node, code), code.project.carried
+    for round_ in carried.rounds(backward) if backward else ():
+        for bind in carried.stale_inputs(round_) if round_.is_certain else ():
+            if fix := _fix(bind, round_, code):
+                message = f"`{bind.label}` is computed once, and each backward() here goes through its graph again"
+                yield Finding(node, message, fix, {"computed": bind})
+
+
+def _fix(bind: Term, round_: Round, code: Code) -> Fix | None:
+    project, backward, home = code.project, round_.backward, code.of(bind)
+    steps = project.carried.steps(round_)
+    trained = frozenset().union(*map(project.models.stepped_by, steps))
+    forwards = project.carried.forwards(bind, backward)
+    sources = [
+        project.models.of(term.args[0]) for term in forwards if term.op is Op.CALL and not project.calls.operation(term)
+    ]
+    is_trained = any(not trained.isdisjoint(models) for models in sources)
+    is_foreign = (
+        bool(trained and sources) and all(sources) and not is_trained and all(map(project.models.stepped_by, steps))
+    )
+    is_stepped_since = is_foreign and _was_stepped(bind, sources, code)
+    if retains_graph(backward) and not (is_trained or is_stepped_since):
+        return None
+    value = home.node(bind.args[0])
+    if is_foreign and value and home.value(bind).is_tensor:
+        edits = [
+            elsewhere(home.document, replace(value, "{}.detach()", value)),
+            *without_retain_graph(backward, bind, code),
+        ]
+        is_only_here = all(use.user is backward for use in project.gradients.fate(bind).backwards)
+        if is_only_here:
+            return safe_if(not retains_graph(backward), "detach it: no optimizer here trains its model", *edits)
+    if edits := [] if is_foreign else _moved_inside(bind, round_, home):
+        return unsafe("compute it in each round", *edits, *without_retain_graph(backward, bind, code))
+    return manual("compute it inside if its model is to be trained, else detach it")
+
+
+def _was_stepped(bind: Term, sources: list[frozenset[Term]], code: Code) -> bool:
+    """Whether the model changes after it computed the value, which spoils even a retained graph."""
+    later = (call for call in bind.scope.calls if call.order > bind.order)
+    return any(not code.project.models.stepped_by(call).isdisjoint(models) for call in later for models in sources)
+
+
+def _moved_inside(bind: Term, round_: Round, code: Code) -> list[Edit]:
+    statement, scope = code.statement(bind.statement), round_.point.scope
+    reads = [term for term in round_.terms if term.op is Op.NAME and term.label == bind.label]
+    if not isinstance(statement, ast.Assign) or not reads or scope.summary is not bind.scope.summary:
+        return []
+    names = {part.id for part in ast.walk(statement.value) if isinstance(part, ast.Name)}
+    assigned = {term.label for term in round_.terms if term.op in (Op.BIND, Op.PARAM)}
+    anchor = code.statement(step_of(reads[0], round_.loop)) if reads[0].statement is not round_.loop else None
+    if anchor is None or statement.lineno != statement.end_lineno or not names.isdisjoint({bind.label, *assigned}):
+        return []
+    siblings = [term for term in bind.scope.terms if term.op is Op.BIND and term.statement is bind.statement]
+    readers = (r for each in siblings for r in (*each.users, *code.project.calls.readers(each)))
+    is_read_outside = any(not round_.holds(reader) for reader in readers)
+    return [
+        insert_before(anchor, "{}", code.document.source(statement)),
+        *([] if is_read_outside else [remove(statement)]),
+    ]

@@ -1,0 +1,1 @@
+"""Graphs that are kept after their backward."""
