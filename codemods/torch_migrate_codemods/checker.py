@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.edits import Edit, comment_above
 from torch_migrate_codemods.edits.draft import Change, Draft
-from torch_migrate_codemods.edits.statements import delete_lines
+from torch_migrate_codemods.edits.statements import SharedLine, delete_lines
 from torch_migrate_codemods.findings import Finding, Safety
 from torch_migrate_codemods.registry import Rule
 from torch_migrate_codemods.symptom import Symptom
@@ -53,10 +53,17 @@ class RuleCrash(Exception):
         self.line = line
 
 
+class Layout(Changes):
+    """Changes that only make room for a fix."""
+
+
 def draft(document: Document, edits: Sequence[Edit]) -> Changes:
     drafted = Draft(document, {document.path: []})
-    for edit in edits:
-        edit(drafted)
+    try:
+        for edit in edits:
+            edit(drafted)
+    except SharedLine as shared:
+        return Layout({document.path: [], shared.document.path: [*shared.splices()]})
     return drafted.changes
 
 

@@ -9,7 +9,7 @@ from torch_migrate.workspace import Workspace
 from torch_migrate_codemods.analysis.code import Project
 from torch_migrate_codemods.analysis.era import Era
 from torch_migrate_codemods.analysis.files import Files
-from torch_migrate_codemods.checker import Changes, Diagnostic, RuleCrash, check
+from torch_migrate_codemods.checker import Changes, Diagnostic, Layout, RuleCrash, check
 from torch_migrate_codemods.edits.patch import Patch
 from torch_migrate_codemods.edits.tidy import tidied
 from torch_migrate_codemods.findings import Safety
@@ -164,7 +164,7 @@ class _Loop:
             if changes and all(patches[name].accepts(part) for name, part in changes.items()):
                 for name, part in changes.items():
                     patches[name].add(part)
-                self.result.fixed[finding.rule] += changes is finding.changes
+                self.result.fixed[finding.rule] += changes is finding.changes and not isinstance(changes, Layout)
                 self.result.linked += [set(changes)] if len(changes) > 1 else []
         if not patches:
             return []

@@ -8,7 +8,7 @@ from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.call_graph import Callee, CallGraph
 from torch_migrate_codemods.analysis.memo import memoised
 from torch_migrate_codemods.analysis.names import Module
-from torch_migrate_codemods.analysis.objects import Box, Instance, Objects
+from torch_migrate_codemods.analysis.objects import Box, Instance, Object, Objects
 from torch_migrate_codemods.analysis.terms import Op, Scope, Term, place
 from torch_migrate_codemods.analysis.torch_api import EFFECTS, Effect
 
@@ -108,11 +108,13 @@ class Calls(CallGraph):
                 return Operation(name, EFFECTS.get(name, Effect.COMPUTE), call, call.positional, False)
         elif call.method in torch_api.TENSOR_METHODS and not self.targets(call):
             owners = self.objects.of(call.receiver)
-            if not owners or not all(
-                isinstance(o, Instance | Box | Module) or self.objects.is_module(o) for o in owners
-            ):
+            is_tensors_own = call.method in torch_api.TENSOR_ONLY - torch_api.MODULE_METHODS
+            if is_tensors_own or not owners or not all(map(self._is_no_tensor, owners)):
                 return Operation(call.method, EFFECTS.get(call.method), call, [call.receiver, *call.positional], True)
         return None
+
+    def _is_no_tensor(self, thing: Object) -> bool:
+        return isinstance(thing, Instance | Box | Module) or self.objects.is_module(thing)
 
     def is_backward(self, call: Term) -> bool:
         operation = self.operation(call)

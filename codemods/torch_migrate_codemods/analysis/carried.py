@@ -140,7 +140,9 @@ class Carried:
             is_own = store.scope is round_.point.scope and round_.loop
             return (home, store.label) if store.label in store.scope.declared and not is_own else None
         if store.op is Op.SET_ATTR:
-            return ("attribute", store.label)
+            cls = class_of_self(store.args[0])
+            constructors = self.calls.candidates.inherited(cls, "__init__") if cls else []
+            return None if any(self._runs(round_, each) for each in constructors) else ("attribute", store.label)
         if store.op is Op.SET_ITEM and key_of(store) is not None and (boxes := self.calls.boxes(store.args[0])):
             return (*boxes, key_of(store))
         return None

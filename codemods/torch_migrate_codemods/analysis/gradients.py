@@ -44,7 +44,8 @@ class Gradients:
         if user.op in (Op.BINARY, Op.UNARY, Op.UPDATE):
             return self.values.value(user).may(Is.TENSOR | Is.UNKNOWN)
         if user.op in (Op.INDEX, Op.ITEM):
-            return user.args[0] is operand
+            item = self.values.value(user)
+            return user.args[0] is operand and (item.may(Is.FLOAT) or not item.is_tensor)
         if user.op is Op.ATTR:
             return user.label not in ("data", "grad", "grad_fn", "volatile") and user.label not in torch_api.METADATA
         if user.op is not Op.CALL:
@@ -102,6 +103,7 @@ class Gradients:
             is_rewrap = user.op is Op.CALL and (
                 user.args[0].label in _REWRAPS or str(user.args[0].label).endswith("Tensor")
             )
+            is_rewrap |= user.op is Op.BINARY and self.values.value(user).may(Is.ARRAY)
             is_exported = user.method == "detach" and any(u.label in ("cpu", "numpy") for u in user.users)
             return (
                 [user]
@@ -222,7 +224,10 @@ class Gradients:
             return True
         reach = follow(self.calls, [term], self.onward, leave=False)
         is_kept = any(held.op in (Op.SET_ATTR, Op.PARAM) or held.scope is not term.scope for held in reach.terms)
-        return bool(reach.exits) or reach.escapes or is_kept or not all(map(self._ignores_graph, reach.uses))
+        is_unread = any(held.op is Op.BIND and not held.users and held.label != "_" for held in reach.terms)
+        return (
+            bool(reach.exits) or is_unread or reach.escapes or is_kept or not all(map(self._ignores_graph, reach.uses))
+        )
 
     def _ignores_graph(self, use: Use) -> bool:
         user = use.user

@@ -232,7 +232,7 @@ class _Lowering(ExpressionLowering):
         ]
         with self.entering(scope, node):
             for arg, kind, (default_term, annotation) in evaluated:
-                term = self.env[arg.arg] = self.add(Op.PARAM, arg.arg, (), arg)
+                term = self.env[arg.arg] = self.add(Op.PARAM, arg.arg, filter(None, [default_term]), arg)
                 scope.bindings[arg.arg] = [term]
                 scope.parameters[arg.arg] = Parameter(term, kind, default_term, annotation)
             if isinstance(node, ast.Lambda):

@@ -7,6 +7,7 @@ away. `spoiled` asks whether it *does*, before a fault is reported.
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.flow import Use
 from torch_migrate_codemods.analysis.models import Models
 from torch_migrate_codemods.analysis.order import precedes, repeats_without
@@ -15,6 +16,8 @@ from torch_migrate_codemods.analysis.terms import Op, Term
 from torch_migrate_codemods.analysis.value import Is
 
 _MAX_CALLER_DEPTH = 4
+_COPYING = torch_api.INTEGER_CASTS | {"contiguous", "double", "half"}
+_PERHAPS_COPYING = _COPYING | torch_api.words("cpu cuda flatten float reshape to type type_as")
 _SETUP = ("__init__", "reset_parameters")
 
 
@@ -34,6 +37,25 @@ class Overwrites:
 
     # Within one function
 
+    def may_be_copy(self, term: Term, *, surely: bool) -> bool:
+        """Whether a step from the tensor to `term`, such as a cast or an index by tensor, can have made a copy.
+
+        With `surely`, only the steps that normally do are counted.
+        """
+        indices = Is.TENSOR | Is.ARRAY if surely else Is.TENSOR | Is.ARRAY | Is.UNKNOWN
+        pending = [term]
+        for current in pending:
+            if current.method in (_COPYING if surely else _PERHAPS_COPYING):
+                return True
+            index = current.args[1:] if current.op is Op.INDEX else ()
+            parts = (part for each in index for part in (each.args if each.op is Op.BOX else [each]))
+            if any(value.may(indices) and value.rank != 0 for value in map(self.values.value, parts)):
+                return True
+            base = self.aliases.base(current)
+            sources = [base] if base else [d.args[-1] for d in self.aliases.definitions(current) if d.op is Op.BIND]
+            pending += (source for source in sources if source not in pending)
+        return False
+
     def _savers(self, target: Term, write: Term, *, surely: bool) -> Iterator[tuple[Spoiled, Term]]:
         """What keeps the tensor for a backward, each with the term that made the tensor."""
         for origin in self.aliases.origins(target):
@@ -47,6 +69,12 @@ class Overwrites:
             )
             for use in reach.uses:
                 keeps = not use.nesting and use.site.scope is write.scope and self.saving.keeps_operand(use)
+                if (
+                    keeps
+                    and surely
+                    and self.may_be_copy(use.operand, surely=True) > self.may_be_copy(target, surely=True)
+                ):
+                    continue
                 if use.site is not write and (keeps or (keeps is None and not surely)):
                     reads = [arg for arg in use.site.args if arg in reach.holders] if use.stack else [use.operand]
                     yield Spoiled(use.site, reads, None), origin

@@ -24,7 +24,7 @@ class Op(IntEnum):
     CONST = auto()  # the value
     NAME = auto()  # the name; the definition that reaches it, unless that is in another scope
     BIND = auto()  # the name; value
-    PARAM = auto()  # the name
+    PARAM = auto()  # the name; its default, if it has one
     UNSET = auto()  # the name; stands for what it held when the function was entered
     MERGE = auto()  # the name; its definitions in the branches that meet here
     LOOP = auto()  # the name; its definition before the loop, then those from the previous round

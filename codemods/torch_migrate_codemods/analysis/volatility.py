@@ -97,7 +97,7 @@ class Volatility:
             spreads = operation.effect not in _ENDS_VOLATILITY and operation.name != "backward"
             spreads = spreads and use.operand in operation.inputs
         else:
-            spreads = user.op is Op.INDEX or self.gradients.passes(use)
+            spreads = user.op in (Op.INDEX, Op.ITEM) or self.gradients.passes(use)
             spreads |= user.op is Op.COMPARE and self.values.value(user).may(Is.TENSOR)
         return [*([user] if spreads else []), *self.gradients.written_by(use)]
 

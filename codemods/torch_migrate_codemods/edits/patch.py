@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 from torch_migrate_codemods.edits.draft import Change, Removal, Shift, Splice, Wrap
+from torch_migrate_codemods.syntax.parse import ParseError
 
 
 class Patch:
@@ -57,10 +58,13 @@ class Patch:
         splices = [self._indented(splice, extra[self._line(splice.start)]) for splice in self._splices()]
         pieces: list[str] = []
         position = 0
-        for start, end, text in sorted([*headers, *splices, *self._margins(extra)], key=lambda s: s[:2]):
-            if start >= position:  # A margin inside replaced text has gone with it.
-                pieces += self.text[position:start], text
-                position = end
+        margins = self._margins(extra)
+        for splice in sorted([*headers, *splices, *margins], key=lambda each: each[:2]):
+            if splice.start >= position:
+                pieces += self.text[position : splice.start], splice.text
+                position = splice.end
+            elif splice not in margins:  # A margin inside replaced text has gone with it.
+                raise ParseError(self._line(splice.start), "two edits of one fix overlap")
         return "".join(pieces) + self.text[position:]
 
     def _splices(self) -> list[Splice]:

@@ -1,6 +1,7 @@
 """Edits that add, remove or indent whole statements."""
 
 import ast
+from collections.abc import Iterator
 
 from torch_migrate_codemods.edits.draft import Draft, Edit, Removal, Splice, Wrap
 from torch_migrate_codemods.edits.templates import Part, Template, render
@@ -15,9 +16,7 @@ def wrap(first: ast.stmt, last: ast.stmt, manager: Part) -> Edit:
         document = draft.document
         header = f"with {render(draft, manager, first)}:"
         block, unit = document.block(first), _indent_unit(document, first)
-        if not (document.starts_line(first) and document.ends_line(last)):
-            _spread(draft, first, last, before=[header], deeper=unit)
-            return
+        _require_own_line(document, first, last)
         index, top = block.index(first), _above_markers(document, first)
         lines = range(top, last_line(last) + 1)
         has_text = any(
@@ -35,9 +34,7 @@ def insert_before(statement: ast.stmt, pattern: str, *parts: Part) -> Edit:
 
     def edit(draft: Draft) -> None:
         document, text = draft.document, render(draft, Template(pattern, *parts), statement)
-        if not document.starts_line(statement):
-            _spread(draft, statement, statement, before=[text])
-            return
+        _require_own_line(document, statement)
         line = document.first_line(statement)
         while line > 1 and document.lines[line - 2].lstrip().startswith("#") and line - 1 in document.comments:
             line -= 1
@@ -50,13 +47,10 @@ def insert_before(statement: ast.stmt, pattern: str, *parts: Part) -> Edit:
 def insert_after(statement: ast.stmt, pattern: str, *parts: Part) -> Edit:
     def edit(draft: Draft) -> None:
         document, text = draft.document, render(draft, Template(pattern, *parts), statement)
-        if document.starts_line(statement) and document.ends_line(statement):
-            line = last_line(statement)
-            position = document.offset(line) + len(document.lines[line - 1])
-            draft.add(Splice(position, position, f"\n{document.indent(statement.lineno)}{text}"))
-        else:
-            position = document.extent(statement)[1]
-            draft.add(Splice(position, position, f"; {text}"))
+        _require_own_line(document, statement)
+        line = last_line(statement)
+        position = document.offset(line) + len(document.lines[line - 1])
+        draft.add(Splice(position, position, f"\n{document.indent(statement.lineno)}{text}"))
 
     return edit
 
@@ -127,27 +121,29 @@ def _indent_unit(document: Document, statement: ast.stmt) -> str:
     return "    "
 
 
-def _spread(draft: Draft, first: ast.stmt, last: ast.stmt, *, before: list[str], deeper: str = "") -> None:
-    """Give each statement of a shared line its own, with new lines before `first` and up to `last` indented."""
-    document = draft.document
-    block = document.block(first)
-    low, high = block.index(first), block.index(last)
-    while low and not document.starts_line(block[low]):
-        low -= 1
-    while not document.ends_line(block[high]):
-        high += 1
-    is_inline = not document.starts_line(block[low])
-    indent = document.indent(document.first_line(block[low])) + (_indent_unit(document, first) if is_inline else "")
-    for index in range(low, high + 1):
-        statement = block[index]
-        end = document.extent(statement)[0]
-        margin = "".join(f"{line}\n{indent}" for line in before if statement is first)
-        margin += deeper if block.index(first) <= index <= block.index(last) else ""
-        if document.starts_line(statement):
-            draft.add(Splice(end, end, margin))
-        else:
-            start = document.extent(block[index - 1])[1] if index else len(document.text[:end].rstrip())
-            draft.add(Splice(start, end, f"\n{indent}{margin}"))
-        if statement.lineno < last_line(statement) and hasattr(statement, "body") and margin.endswith(deeper):
-            lines = set(range(statement.lineno + 1, last_line(statement) + 1)) - document.string_lines
-            draft.add(*(Splice(at, at, deeper) for at in map(document.offset, sorted(lines))))
+class SharedLine(Exception):
+    """An edit needs a statement on a line of its own. The line is spread first, and the fix is made in the next pass."""
+
+    def __init__(self, document: Document, statement: ast.stmt) -> None:
+        self.document, self.statement = document, statement
+
+    def splices(self) -> Iterator[Splice]:
+        document, block = self.document, self.document.block(self.statement)
+        low = high = block.index(self.statement)
+        while low and not document.starts_line(block[low]):
+            low -= 1
+        while not document.ends_line(block[high]):
+            high += 1
+        indent = document.indent(document.first_line(block[low]))
+        indent += "" if document.starts_line(block[low]) else _indent_unit(document, self.statement)
+        for index in range(low, high + 1):
+            if not document.starts_line(block[index]):
+                end = document.extent(block[index])[0]
+                start = document.extent(block[index - 1])[1] if index else len(document.text[:end].rstrip())
+                yield Splice(start, end, "\n" + indent)
+
+
+def _require_own_line(document: Document, *statements: ast.stmt) -> None:
+    for statement in statements:
+        if not (document.starts_line(statement) and document.ends_line(statement)):
+            raise SharedLine(document, statement)

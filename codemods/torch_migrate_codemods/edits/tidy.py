@@ -36,6 +36,8 @@ def _leftovers(before: Document, after: Document) -> Iterator[Edit]:
     untouched.subtract(line.strip() for line in after.lines)
 
     def is_new(node: ast.stmt | ast.expr) -> bool:
+        if isinstance(node, ast.expr):
+            return after.source(node) not in before.text
         return any(untouched[line.strip()] < 0 for line in after.lines[node.lineno - 1 : last_line(node)])
 
     for assignment in filter(is_new, after.nodes(ast.Assign)):

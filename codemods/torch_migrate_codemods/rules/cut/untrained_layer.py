@@ -73,7 +73,10 @@ def _is_starved(call: Term, code: Code) -> bool:
     uses = follow(project.calls, sorted(models, key=lambda term: term.order)).uses
     runs = [use.user for use in uses if use.user.op is Op.CALL and use.user.args[0] is use.operand]
     fates = [project.gradients.fate(run) for run in runs]
-    if call not in runs or any(fate.backwards or not fate.is_traced for fate in fates):
+    is_reached_into = any(
+        use.user.op is Op.ATTR or (use.is_receiver and project.calls.targets(use.user)) for use in uses
+    )
+    if call not in runs or is_reached_into or any(fate.backwards or not fate.is_traced for fate in fates):
         return False
     owners = project.objects.of(module.args[0]) if module.op is Op.ATTR else frozenset()
     classes = {getattr(owner, "cls", None) for owner in owners} - {None}

@@ -1,7 +1,7 @@
 from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.flow import call_of
 from torch_migrate_codemods.analysis.order import precedes
 from torch_migrate_codemods.analysis.terms import Op, Term
-from torch_migrate_codemods.analysis.torch_api import Effect
 from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import NO_GRAD, wrap
 from torch_migrate_codemods.findings import Finding, manual, safe
@@ -33,9 +33,13 @@ def leaf_write(node: Statement, code: Code) -> Finding | None:
         return None
     target = target_of(write, code)
     value, origins = code.value(target), code.project.aliases.origins(target)
-    if not value.may(Is.LEAF) or not code.project.values.may_build_graph(write.term) or not _is_view(target, code):
+    if not value.may(Is.LEAF) or not code.project.values.may_build_graph(write.term) or _follows_freezing(write.term):
         return None
-    if not origins or not all(_is_leaf(origin, write.term, code) for origin in origins):
+    if (
+        code.project.overwrites.may_be_copy(target, surely=False)
+        or not origins
+        or not all(_is_leaf(origin, write.term, code) for origin in origins)
+    ):
         return None
     message = f"{code.quote(write.tensor)} is a leaf that requires grad, or a view of one, so this write raises"
     related = {"made": origins[0]}
@@ -50,29 +54,36 @@ def leaf_write(node: Statement, code: Code) -> Finding | None:
     return Finding(node, message, safe("write under `torch.no_grad()`", wrap(node, node, NO_GRAD)), related)
 
 
-def _is_view(term: Term, code: Code) -> bool:
-    """Whether no step from the tensor to `term` can have made a copy, as a cast or a list index does."""
-    pending = [term]
-    for current in pending:
-        operation = code.project.calls.operation(current)
-        if operation and (operation.effect is Effect.CONVERT or operation.name in ("reshape", "flatten")):
-            return False
-        if current.op is Op.INDEX and any(
-            code.value(i).may(Is.TENSOR | Is.ARRAY | Is.UNKNOWN) for i in current.args[1:]
-        ):
-            return False
-        base = code.project.aliases.base(current)
-        sources = [base] if base else [d.args[-1] for d in code.project.aliases.definitions(current) if d.op is Op.BIND]
-        pending += (source for source in sources if source not in pending)
-    return True
+def _follows_freezing(write: Term) -> bool:
+    """Whether the function, or its class's constructor, has switched some `requires_grad` off by then."""
+    named = write.scope.summary.named
+    switches = [t for t in named.get("requires_grad", ()) if t.op is Op.SET_ATTR]
+    switches += filter(None, map(call_of, named.get("requires_grad_", ())))
+    frozen = (switch for switch in switches if switch.args[-1].is_constant(False))
+    return any(
+        precedes(s, write) or (s.scope is not write.scope and s.scope.parent is write.scope.parent) for s in frozen
+    )
 
 
-def _is_leaf(origin: Term, write: Term, code: Code) -> bool:
+def _is_leaf(origin: Term, write: Term, code: Code, depth: int = 3) -> bool:
+    """Whether the tensor made at `origin` certainly requires grad by the time of the write."""
+    aliases = code.project.aliases
+    uses = (use.user for use in aliases.reach(origin).uses)
+    switches = [
+        user
+        for user in uses
+        if user.method == "requires_grad_" or (user.op is Op.SET_ATTR and user.label == "requires_grad")
+    ]
+    flags = [switch.args[-1] for switch in switches if len(switch.args) > 1]
+    flags += filter(None, [origin.keyword("requires_grad")] if origin.op is Op.CALL else [])
+    if not all(flag.is_constant(True) for flag in flags):
+        return False
+    if origin.op is Op.CALL and (functions := code.project.calls.targets(origin)):
+        made = [
+            each for function in functions for result in function.results for each in aliases.origins(result.args[0])
+        ]
+        return depth > 0 and bool(made) and all(_is_leaf(each, write, code, depth - 1) for each in made)
     value = code.value(origin)
     value = value.part(None).part(1) | value.part(None) if value.may(Is.SEQUENCE) else value
-    reach = code.project.aliases.reach(origin)
-    switches = [use.user for use in reach.uses if "requires_grad" in (use.user.label, (use.user.method or "")[:-1])]
-    if any(switch.args[-1].is_constant(False) for switch in switches):
-        return False
-    is_switched_on = any(precedes(switch, write) for switch in switches if switch.op is not Op.ATTR)
+    is_switched_on = any(switch.scope is not write.scope or precedes(switch, write) for switch in switches)
     return (value.may(Is.LEAF) or is_switched_on) and not value.may(Is.NODE | Is.UNTRACED)

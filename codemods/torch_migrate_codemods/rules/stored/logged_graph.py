@@ -5,6 +5,7 @@ from torch_migrate_codemods.analysis.carried import retains_graph
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.gradients import Fate
 from torch_migrate_codemods.analysis.terms import Op, Term
+from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.findings import Finding, safe
 from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.rules.stored.shared import STORES, Store, detached, stored_values

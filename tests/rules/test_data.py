@@ -1,0 +1,154 @@
+import pytest
+import torch
+
+from tests.support import clean, findings, fixed, found, run_snippet
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("z = model(x).sum().data.cpu().numpy()[0]", "z = model(x).sum().item()"),
+        ("z = model(x).data[0]", "z = model(x).detach()[0]"),
+        ("z = model(x).data[0][1]", "z = model(x)[0][1].item()"),
+        ("z = model(x).data.cpu().numpy()[0]", "z = model(x).detach().cpu().numpy()[0]"),
+        ("z = model.weight.data.size(0)", "z = model.weight.size(0)"),
+        ("z = model.weight.data.new(2).zero_()", "z = model.weight.new(2).zero_()"),
+        ("z = x.type_as(model.weight.data)", "z = x.type_as(model.weight)"),
+        ("z = (x + y).data.numpy()", "z = (x + y).numpy()"),
+        ("z = 0\nz += model(x).sum().data\nz = z[0]", "z = 0\nz += model(x).sum().detach()\nz = z.item()"),
+        ("model.weight.data.normal_(0, std=0.1)", "nn.init.normal_(model.weight, 0, std=0.1)"),
+        ("nn.init.eye(model.weight.data)", "nn.init.eye_(model.weight)"),
+        ("x.data.fill_(1)", "x.fill_(1)"),
+        ("z = model.bias.data.zero_()", "z = model.bias.detach().zero_()"),
+        ("model.bias.data[1:] = 0", "with torch.no_grad():\n    model.bias[1:] = 0"),
+        ("model.bias.data *= 2", "with torch.no_grad():\n    model.bias.mul_(2)"),
+        (
+            "model.bias.data[0].fill_(1)\n# and the rest\nmodel.weight.data.mul_(2).add_(1)",
+            "with torch.no_grad():\n    model.bias[0].fill_(1)\n    # and the rest\n    model.weight.mul_(2).add_(1)",
+        ),
+        ("z = torch.zeros(2)\nz.data = z.data.double()", "z = torch.zeros(2)\nz = z.double()"),
+    ],
+)
+def test_old_code(before, after):
+    assert fixed(before + "\n", version="0.3") == after + "\n"
+    run_snippet(after)
+
+
+def test_unknown_rank_goes_by_the_use_of_the_result():
+    def helper(body):
+        return f"def f(t):\n    t = t.float()\n    return {body}\n"
+
+    assert found(helper("t.data[0]"), version="0.3") == [("TM201", "unsafe")]
+    assert "t.detach()[0].numpy()" in fixed(helper("t.data[0].numpy()"), version="0.3")
+    f = run_snippet(fixed(helper("'%.1f' % t.data[0]"), version="0.3"))["f"]
+    assert [f(torch.tensor(2.0)), f(torch.tensor([3.0, 4.0]))] == ["2.0", "3.0"]
+
+
+BYPASSES = {
+    "restored before backward": """
+        saved = model.weight.data.clone()
+        loss = model(model(x)).sum()
+        model.weight.data.copy_(saved * 2)
+        loss.backward()
+        """,
+    "through a helper": """
+        def squash(net):
+            for p in net.parameters():
+                p.data.clamp_(-0.1, 0.1)
+        loss = model(model(x)).sum()
+        squash(model)
+        loss.backward()
+        """,
+    "through an alias": """
+        raw = model.weight.data
+        loss = model(model(x)).sum()
+        raw.mul_(2)
+        loss.backward()
+        """,
+    "between the steps of one graph": """
+        h = x
+        for _ in range(3):
+            model.weight.data.mul_(0.9)
+            h = model(h)
+        h.sum().backward()
+        """,
+    "in a forward that runs twice": """
+        class Noisy(nn.Module):
+            def forward(self, t):
+                model.weight.data.add_(0.1)
+                return model(t)
+        Noisy()(Noisy()(x)).sum().backward()
+        """,
+    "straight through": "p = torch.sigmoid(model(x))\np.data.round_()\np.sum().backward()",
+    "on a graph node": "s = model(x)\ns.data.masked_fill_(y > 0, 0)\ns.pow(2).add(s).sum().backward()",
+    "a refilled target": "a = criterion(model(x), y)\ny.data.fill_(0)\n(a + criterion(model(x), y)).backward()",
+    "a read that is overwritten": "out = model(x) * y.data\ny.fill_(5)\nout.sum().backward()",
+    "swap and restore": """
+        kept = model.weight.data
+        model.weight.data = torch.ones(3, 3)
+        model.weight.data = kept
+        model(model(x)).sum().backward()
+        """,
+    "split over methods": """
+        class Task:
+            def run(self):
+                self.loss = model(model(x)).sum()
+            def learn(self):
+                self.loss.backward()
+            def step(self):
+                self.run()
+                model.weight.data.mul_(2)
+                self.learn()
+        Task().step()
+        """,
+}
+
+
+@pytest.mark.parametrize("program", BYPASSES.values(), ids=BYPASSES)
+def test_write_that_bypasses_autograd_keeps_its_gradients(program):
+    before, after = run_snippet(program)["model"], run_snippet(fixed(program, unsafe=True))["model"]
+    torch.testing.assert_close((after.weight, after.weight.grad), (before.weight, before.weight.grad))
+
+
+def test_clipping_one_model_while_another_has_a_graph():
+    result = fixed("""
+        maker = nn.Linear(3, 3)
+        fake = maker(x)
+        for p in model.parameters():
+            p.data.clamp_(-0.1, 0.1)
+        model(fake).sum().backward()
+        """)
+    assert ".data" not in result
+    run_snippet(result)
+
+
+def test_update_of_a_global_does_not_make_it_local():
+    result = fixed("w = torch.ones(2, requires_grad=True)\ndef shrink():\n    w.data -= 0.5\nshrink()\n")
+    assert run_snippet(result)["w"].tolist() == [0.5, 0.5]
+
+
+def test_resize_in_modern_code_is_unsafe():
+    assert found("x.data.resize_(2)", version="2") == [("TM213", "unsafe")]
+
+
+@pytest.mark.parametrize("version", ["0.3", "2"])
+def test_data_of_other_things_is_left_alone(version):
+    source = clean("""
+        import argparse
+        import scipy.sparse
+        import torch
+        from torchvision import datasets
+        class Batch:
+            def __init__(self, rows):
+                self.data = torch.ones(rows)
+            def first(self):
+                return self.data.numpy()
+        def text(node):
+            return node.firstChild.data
+        def unpack(sequence):
+            return sequence.data.size(0), sequence.batch_sizes
+        args = argparse.ArgumentParser().parse_args()
+        print(args.data[0], torch.utils.data, scipy.sparse.eye(2).data[0], Batch(2).data.size())
+        print(datasets.MNIST('.').data.float())
+        """)
+    assert findings(source, version=version) == []
