@@ -127,6 +127,19 @@ def test_update_of_a_global_does_not_make_it_local():
     assert run_snippet(result)["w"].tolist() == [0.5, 0.5]
 
 
+def test_attribute_that_unknown_code_may_set_keeps_its_cut():
+    result = fixed("""
+        class Memory:
+            def __init__(self):
+                self.h = torch.zeros(3)
+            def recall(self):
+                return self.h.data
+        def remember(memory):
+            memory.h = model(x)
+        """)
+    assert "return self.h.detach()" in result
+
+
 def test_resize_in_modern_code_is_unsafe():
     assert found("x.data.resize_(2)", version="2") == [("TM213", "unsafe")]
 

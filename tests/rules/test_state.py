@@ -146,7 +146,7 @@ def test_state_in_another_module_is_cut_in_the_training_loop():
                 self.h = torch.tanh(self.mix(row + self.h))
                 return self.h
         """
-    main = "from cell import Cell\nnet = Cell()\nfor batch in (x, y):\n    sum(net(row).sum() for row in batch).backward()\n"
+    main = "from cell import Cell\nnet = Cell()\nfor b in (x, y):\n    sum(net(r).sum() for r in b).backward()\n"
     result = migrated({"cell.py": cell, "main.py": PRELUDE + main})
     assert result["cell.py"] == clean(cell)
     assert "    net.h = net.h.detach()\n" in result["main.py"]
@@ -264,6 +264,27 @@ CORRECT = {
         for _ in range(3):
             out, state = rnn(x, cut(state))
             out.sum().backward()
+        """,
+    "cut by a helper that cannot be seen": """
+        import operator
+        cut = operator.methodcaller('detach')
+        h = torch.zeros(4, 3)
+        for _ in range(3):
+            h = cut(h)
+            h = torch.tanh(model(x + h))
+            h.sum().backward()
+        """,
+    "a total that is read through an unknown object": """
+        class Episode:
+            def __init__(self):
+                self.total = 0
+            def play(self):
+                for row in x:
+                    self.total += model(row).sum()
+                print(self.total.item())
+        episode = Episode()
+        episode.play()
+        globals()['episode'].total.backward()
         """,
     "reset by a method": """
         class Echo(nn.Module):

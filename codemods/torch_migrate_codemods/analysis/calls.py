@@ -42,16 +42,32 @@ class Operation(NamedTuple):
 
 
 class Calls(CallGraph):
-    """Where a method's receiver cannot be traced, takes the project's methods of that name for the callee."""
+    """Where the owner of a method or attribute cannot be traced, links it to those of the same name in the project."""
 
     def __init__(self, objects: Objects) -> None:
         self.objects, self.names, self.files = objects, objects.names, objects.files
         self.candidates = objects.candidates
         # Objects are fully traced by the time that these are asked, so their answers can be kept.
-        self.boxes, self.feeds, self.contents = cache(objects.boxes), cache(objects.feeds), cache(objects.contents)
+        self.boxes, self.contents = cache(objects.boxes), cache(objects.contents)
+        self.targets, self.parameters_of = cache(self.targets), cache(self.parameters_of)  # type: ignore[method-assign]
 
+    def _is_untraced(self, attribute: Term) -> bool:
+        return not self.objects.of(attribute.args[0])
+
+    @memoised
+    def feeds(self, term: Term) -> list[Term]:
+        sources = self.objects.feeds(term)
+        if term.op is not Op.ATTR or len(term.args) > 1 or not any(source.op is Op.SET_ATTR for source in sources):
+            return sources
+        return [*sources, *filter(self._is_untraced, self.candidates.stores_named(term.label))]
+
+    @memoised
     def readers(self, store: Term) -> list[Term]:
-        return self.objects.readers(store)
+        readers = self.objects.readers(store)
+        if store.op is not Op.SET_ATTR or store.label in ("data", "grad", "requires_grad", "volatile"):
+            return readers
+        reads = self.candidates.attributes_named(store.label)
+        return [*readers, *(read for read in reads if self._is_untraced(store) or self._is_untraced(read))]
 
     @memoised
     def callees(self, call: Term) -> list[Callee]:

@@ -16,6 +16,7 @@ from torch_migrate_codemods.analysis.terms import Op, Scope, Term
 CALLED_THROUGH_INSTANCE = ("forward", "__call__")
 WRAPPERS = {"copy.copy", "copy.deepcopy", "torch.nn.DataParallel", "torch.nn.DistributedDataParallel"}
 _MAX_NAMESAKES = 12
+_MAX_CONTAINER_STEPS = 400
 _COMMON_METHODS = (
     torch_api.TENSOR_METHODS
     | torch_api.MODULE_METHODS
@@ -121,7 +122,7 @@ class Candidates(CallGraph):
     def additions(self, box: Term) -> list[tuple[Key, Term]]:
         """What is put into a container after it is made. The key `*` marks another container's items."""
         found: list[tuple[Key, Term]] = []
-        for use in follow(self, [box]).uses:
+        for use in follow(self, [box], limit=_MAX_CONTAINER_STEPS).uses:
             user = use.user
             if use.nesting:
                 continue

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torch_migrate_codemods.analysis.candidates import class_of_self
-from torch_migrate_codemods.analysis.flow import follow, key_of
+from torch_migrate_codemods.analysis.flow import Use, follow, key_of
 from torch_migrate_codemods.analysis.gradients import Gradients
 from torch_migrate_codemods.analysis.memo import memoised
 from torch_migrate_codemods.analysis.models import Models
@@ -13,6 +13,7 @@ from torch_migrate_codemods.analysis.terms import Op, Scope, Statement, Term, pl
 from torch_migrate_codemods.analysis.value import Is
 
 _MAX_CALLER_DEPTH = 3
+_MAX_FORWARDS = 12
 
 
 class Round(NamedTuple):
@@ -84,11 +85,11 @@ class Carried:
     def reaches(self, term: Term, backward: Term) -> bool:
         return any(use.user is backward for use in self.gradients.fate(term).backwards)
 
-    def forwards(self, result: Term, backward: Term) -> list[Term]:
-        """The computations behind `result` whose saved tensors the backward uses, and so frees."""
-        history = self.gradients.history([result], local=False)
-        computed = (term for term in history if self.gradients.saves_something(term))
-        return sorted((term for term in computed if self.reaches(term, backward)), key=place)
+    def forwards(self, result: Term, backward: Term) -> Iterator[Term]:
+        """The computations behind `result` whose saved tensors the backward uses, and so frees; the nearest first."""
+        computed = filter(self.gradients.saves_something, self.gradients.history([result], local=False))
+        nearest = sorted(computed, key=lambda term: (term.scope is not result.scope, place(term)))[:_MAX_FORWARDS]
+        return (term for term in nearest if self.reaches(term, backward))
 
     def is_spent(self, result: Term, round_: Round) -> bool:
         """Whether `result` hangs on a forward pass that the round makes and backpropagates through."""
@@ -107,7 +108,7 @@ class Carried:
                 continue
             stores = [bind for bind in head.scope.bindings.get(head.label, ()) if round_.holds(bind)]
             cuts = [bind for bind in stores if not self.gradients.holds_graph(bind)]
-            if self._is_cut_in_place(stores) or (cuts and (not round_.is_certain or retains_graph(round_.backward))):
+            if self._may_be_cut(stores) or (cuts and (not round_.is_certain or retains_graph(round_.backward))):
                 continue
             last = [d for end in head.args[1:] for d in self.aliases.definitions(end) if d in stores and d not in cuts]
             last = [
@@ -115,8 +116,8 @@ class Carried:
                 for bind in last
                 if not any(always_follows(cut, round_.point) and precedes(bind, cut) for cut in cuts)
             ]
-            store = next((bind for bind in last if self.is_spent(bind, round_)), None)
-            if store and self._reaches_directly(head, round_):
+            is_read = bool(last) and self._reaches_directly(head, round_)
+            if store := next((bind for bind in last if is_read and self.is_spent(bind, round_)), None):
                 yield State(store, round_, store)
 
     def _reaches_directly(self, head: Term, round_: Round) -> bool:
@@ -124,12 +125,26 @@ class Carried:
         others = {term for term in round_.terms if term.op is Op.LOOP and term.statement is round_.loop} - {head}
         names = follow(self.calls, [head], stop=others, leave=False).terms
         reads = [term for term in round_.terms if term in names and term.op is Op.NAME and term.label == head.label]
-        reach = follow(self.calls, reads, self.gradients.onward, stop=others | {head}, leave=False)
+
+        def onward(use: Use) -> list[Term]:
+            return [] if self.gradients.is_handed_out(use) else self.gradients.onward(use)
+
+        reach = follow(self.calls, reads, onward, stop=others | {head}, leave=False)
         return any(use.user is round_.backward for use in self.gradients.fate_of(reach).backwards)
 
-    def _is_cut_in_place(self, stores: list[Term]) -> bool:
+    def _may_be_cut(self, stores: list[Term]) -> bool:
+        """Whether the state is detached in place, or passed through a helper that may detach it."""
         uses = (use for store in stores for use in self.aliases.reach(store).uses)
-        return any(use.user.method == "detach_" for use in uses)
+        return any(use.user.method == "detach_" for use in uses) or any(
+            self._may_detach(s.args[-1]) for s in stores if s.args
+        )
+
+    def _may_detach(self, call: Term) -> bool:
+        is_helper = call.op is Op.CALL and len(call.args) == 2 and not self.calls.operation(call)
+        if not is_helper or self.values.value(call.args[0]).may(Is.MODULE):
+            return False
+        functions = list(self.calls.reachable(call))
+        return not functions or any(term.label in ("detach", "data") for each in functions for term in each.terms)
 
     # Attributes, outer variables, list slots and buffers
 
@@ -176,9 +191,7 @@ class Carried:
             store = writers[-1]
             if not self.reaches(store.args[-1] if store.op is Op.SET_ITEM else store, round_.backward):
                 continue
-            if not (is_rebound or is_remade or self._is_cut_in_place(writers)) and self.is_spent(
-                store.args[-1], round_
-            ):
+            if not (is_rebound or is_remade or self._may_be_cut(writers)) and self.is_spent(store.args[-1], round_):
                 yield State(store, round_, stores[store])
         yield from self._buffers(round_, stores)
 
@@ -203,7 +216,7 @@ class Carried:
             is_remade = any(other.op is Op.SET_ATTR and other.label == buffer.label for other in stores)
             if buffer.label in seen or is_remade or not self.values.value(buffer).is_tensor:
                 continue
-            is_cut = self._is_cut_in_place(list(self.aliases.origins(buffer)))
+            is_cut = self._may_be_cut(list(self.aliases.definitions(buffer)))
             if self.values.value(store.args[2]).may(Is.NODE) and not is_cut and self.is_spent(store.args[2], round_):
                 seen.add(buffer.label)
                 yield State(store, round_, via)
@@ -221,7 +234,9 @@ class Carried:
         }
         rebound = {term.label for term in round_.terms if term.op is Op.BIND}
         found = (bind for bind in binds if bind.label not in rebound and self.reaches(bind, round_.backward))
-        return sorted((bind for bind in found if self.forwards(bind, round_.backward)), key=lambda bind: bind.order)
+        return sorted(
+            (bind for bind in found if any(self.forwards(bind, round_.backward))), key=lambda bind: bind.order
+        )
 
     def needs_retained_graph(self, backward: Term, cut: Term) -> bool:
         """Whether a backward still needs `retain_graph` once the graph of `cut` is gone."""

@@ -14,7 +14,7 @@ from torch_migrate_codemods.syntax.parse import ParseError
 
 _WORD = re.compile(r"[^\W\d]\w*")
 _NEVER_LOCAL = {"torch", "numpy"}
-_DOCUMENTS_KEPT = 16
+_CHARACTERS_KEPT = 2_000_000
 
 
 class Files:
@@ -25,6 +25,7 @@ class Files:
         self._summaries: dict[str, Summary] = {}
         self._aliases: dict[str | frozenset[str], set[str]] = {}
         self._documents: dict[str, Document] = {}
+        self._size = 0
 
     def update(self, document: Document) -> None:
         """Replace a file's text. What was derived from the old one must not be used again."""
@@ -35,14 +36,15 @@ class Files:
             self._words[word].add(document.path)
 
     def document(self, path: str) -> Document:
-        """The file's syntax tree, or ParseError. Only the last few are kept: trees are large."""
+        """The file's syntax tree, or ParseError. Only the latest are kept: trees are large."""
         return self._keep(self._documents.get(path) or Document(path, self.texts[path]))
 
     def _keep(self, document: Document) -> Document:
-        self._documents.pop(document.path, None)
+        replaced = self._documents.pop(document.path, None)
         self._documents[document.path] = document
-        if len(self._documents) > _DOCUMENTS_KEPT:
-            del self._documents[next(iter(self._documents))]
+        self._size += len(document.text) - (len(replaced.text) if replaced else 0)
+        while self._size > _CHARACTERS_KEPT and len(self._documents) > 1:
+            self._size -= len(self._documents.pop(next(iter(self._documents))).text)
         return document
 
     def summary(self, path: str) -> Summary:

@@ -95,13 +95,14 @@ def follow(
     nesting: Nesting = (),
     leave: bool = True,
     stop: Container[Term] = (),
+    limit: int = _MAX_STEPS,
 ) -> Reach:
     """Walk from `starts`, but not into `stop`. With `leave=False`, not out of a function to its callers either."""
     walk = _Walk(links, onward, leave)
     queue: deque[_State] = deque((start, nesting, ()) for start in starts)
     seen = set(queue)
     while queue:
-        if len(seen) > _MAX_STEPS:
+        if len(seen) > limit:
             walk.reach.escapes = True
             break
         for term, inside, stack in walk.step(*queue.popleft()):

@@ -136,8 +136,10 @@ class Gradients:
         user = use.user
         if user.op is Op.SET_ITEM and user.args[2] is use.operand:
             return not self.values.value(user.args[0]).is_tensor
-        if user.op is not Op.CALL or use.is_receiver or self.calls.operation(user) or not self.passes(use):
+        if user.op is not Op.CALL or use.is_receiver or not self.passes(use):
             return False
+        if operation := self.calls.operation(user):
+            return operation.is_method and not self.values.value(user.receiver).may(Is.TENSOR | Is.FROM_TENSOR)
         is_known = any(name.startswith(("builtins.", "torch.")) for name in self.calls.libraries(user))
         return not is_known and not self.values.value(user.args[0]).only(Is.MODULE)
 
@@ -234,12 +236,12 @@ class Gradients:
         if self.aliases.write_of(use):
             return False
         if user.op is Op.ATTR:
-            return user.label in torch_api.METADATA - {"requires_grad"} or user.label == "data"
+            return user.label in torch_api.METADATA - {"requires_grad"}
         if operation := self.calls.operation(user):
             if operation.is_in_place and use.operand in operation.inputs:
                 return self.values.is_grad_off(user)
             if operation.effect is Effect.CREATE:
-                return use.is_receiver or operation.name.endswith("_like")
+                return (use.is_receiver and operation.name.startswith("new")) or operation.name.endswith("_like")
             return operation.name not in ("numpy", "backward")
         if user.op is Op.CALL:
             return self.calls.libraries(user) in (["builtins.len"], ["builtins.isinstance"])

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.files import Files
+from torch_migrate_codemods.analysis.memo import memoised
 from torch_migrate_codemods.analysis.solver import Query, Solver
 from torch_migrate_codemods.analysis.terms import Op, Scope, Summary, Term
 
@@ -31,12 +32,14 @@ class Names:
         self._members: Query[tuple[Meaning, str], frozenset[Term | Meaning]] = Query(solver, self._member, frozenset())
         self._lineages: dict[Scope, list[Scope | str]] = {}
 
+    @memoised
     def qualified(self, term: Term) -> str | None:
         """The dotted name of the one library object that `term` can be."""
         found = self.meanings(term)
         only = next(iter(found)) if len(found) == 1 else None
         return only if isinstance(only, str) else None
 
+    @memoised
     def links(self, term: Term) -> list[Term]:
         """The terms whose object `term` holds by plain naming: assignment, branching or import."""
         return [link for link in self._steps(term) if isinstance(link, Term)]
@@ -99,6 +102,7 @@ class Names:
             found.append(Module(child))
         return frozenset(found)
 
+    @memoised
     def readers(self, binding: Term) -> list[Term]:
         """The terms in other scopes and files that read what `binding` assigns."""
         name, summary = binding.label, binding.scope.summary

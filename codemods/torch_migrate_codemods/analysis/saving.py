@@ -14,8 +14,8 @@ from torch_migrate_codemods.analysis.value import Is, join
 _PRODUCTS = words("addmm baddbmm bmm dot einsum ger matmul mm mul mv outer")
 """Each factor is kept for the gradient of the others."""
 _READ_INPUT = words(
-    """abs acos asin atan clamp cos cosh elu erf gelu layer_norm leaky_relu linear log log1p logsumexp norm pow prod silu
-    sin sinh softplus square std var conv1d conv2d conv3d mse_loss l1_loss smooth_l1_loss binary_cross_entropy"""
+    """abs acos asin atan clamp cos cosh elu erf gelu layer_norm leaky_relu linear log log1p logsumexp norm pow prod
+    silu sin sinh softplus square std var conv1d conv2d conv3d mse_loss l1_loss smooth_l1_loss binary_cross_entropy"""
 )
 _READ_RESULT = words("exp log_softmax reciprocal relu rsqrt sigmoid softmax sqrt tan tanh")
 """These keep their result and nothing else."""

@@ -58,7 +58,7 @@ class _Links:
 
     def readers(self, store: Term) -> list[Term]:
         """A stored value is followed into other functions only if they can read nothing else there."""
-        readers = self.calls.readers(store)
+        readers = self.calls.objects.readers(store)
         rivals = (source for reader in readers for source in self.calls.feeds(reader) if source.op is store.op)
         if store.scope is self.home and all(
             r.scope is self.home or r.args[-1].op is Op.CONST for r in rivals if r.args

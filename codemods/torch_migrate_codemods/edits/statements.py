@@ -122,7 +122,7 @@ def _indent_unit(document: Document, statement: ast.stmt) -> str:
 
 
 class SharedLine(Exception):
-    """An edit needs a statement on a line of its own. The line is spread first, and the fix is made in the next pass."""
+    """An edit needs a statement on a line of its own. The line is spread, and the fix waits for the next pass."""
 
     def __init__(self, document: Document, statement: ast.stmt) -> None:
         self.document, self.statement = document, statement

@@ -1,6 +1,7 @@
 import ast
 
 from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import replace
 from torch_migrate_codemods.findings import Finding, safe
 from torch_migrate_codemods.registry import rule
@@ -26,8 +27,10 @@ def float_of_graph(node: ast.Call, code: Code) -> Finding | None:
         return None
     if code.qualified(node.func) != "builtins.float":
         return None
+    # The same line may also see an integer tensor, for which `item()` would give an int.
+    pattern = "float({}.detach())" if value.may(Is.INTEGER | Is.MASK) else "{}.item()"
     return Finding(
         node,
         f"{code.quote(tensor)} has a graph, so `float` warns",
-        safe("use `.item()`", replace(node, "{}.item()", tensor)),
+        safe(f"use `{pattern.format('t')}`", replace(node, pattern, tensor)),
     )

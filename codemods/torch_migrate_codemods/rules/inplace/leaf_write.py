@@ -55,14 +55,12 @@ def leaf_write(node: Statement, code: Code) -> Finding | None:
 
 
 def _follows_freezing(write: Term) -> bool:
-    """Whether the function, or its class's constructor, has switched some `requires_grad` off by then."""
+    """Whether some tensor has been frozen by then, in this function or another of the file."""
     named = write.scope.summary.named
-    switches = [t for t in named.get("requires_grad", ()) if t.op is Op.SET_ATTR]
+    switches = [term for term in named.get("requires_grad", ()) if term.op is Op.SET_ATTR]
     switches += filter(None, map(call_of, named.get("requires_grad_", ())))
-    frozen = (switch for switch in switches if switch.args[-1].is_constant(False))
-    return any(
-        precedes(s, write) or (s.scope is not write.scope and s.scope.parent is write.scope.parent) for s in frozen
-    )
+    frozen = [switch for switch in switches if switch.args[-1].is_constant(False)] + named.get("detach_", [])
+    return any(term.scope is not write.scope or precedes(term, write) for term in frozen)
 
 
 def _is_leaf(origin: Term, write: Term, code: Code, depth: int = 3) -> bool:

@@ -26,9 +26,10 @@ class InPlace(NamedTuple):
 def in_place(node: Statement, code: Code) -> InPlace | None:
     """`t[i] = v`, `t += v`, `t[i] += v` or `t.op_(v)`, on a tensor."""
     write: ast.AST
+    written: ast.expr
     match node:
-        case ast.Assign(targets=[ast.Subscript() as target]):
-            write, written = target, target
+        case ast.Assign(targets=[ast.Subscript() as item]):
+            write = written = item
         case ast.Assign(targets=[ast.Tuple(elts=targets)]) if any(isinstance(t, ast.Subscript) for t in targets):
             write = written = next(t for t in reversed(targets) if isinstance(t, ast.Subscript))
         case ast.AugAssign(target=target):

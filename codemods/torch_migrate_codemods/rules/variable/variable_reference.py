@@ -34,7 +34,11 @@ def variable_reference(node: ast.Name | ast.Attribute | ast.Constant, code: Code
         return None
     parent = code.parent(node)
     is_alias = isinstance(parent, ast.Assign) and all(isinstance(target, ast.Name) for target in parent.targets)
-    if is_alias or type_test(code.parent(parent) if isinstance(parent, ast.Tuple | ast.List) else parent, code):
+    if (
+        is_alias
+        or identifier(parent) == "_execution_engine"
+        or type_test(code.parent(parent) if isinstance(parent, ast.Tuple | ast.List) else parent, code)
+    ):
         return None
     return Finding(node, "`Variable` is deprecated", _fix(node, parent, code))
 
