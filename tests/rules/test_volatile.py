@@ -88,6 +88,16 @@ PROGRAMS = {
         trained = step(Variable(x), True)
         evaluated = step(Variable(x, volatile=True), False)
         """,
+    "a wrapper that passes its keywords on": """
+        wrap = lambda *args, **kwargs: Variable(*args, **kwargs).float()
+        trained = model(wrap(x))
+        evaluated = model(wrap(x, volatile=True))
+        """,
+    "a target from code that cannot be seen": """
+        trained = model(x)
+        evaluated = globals()['model'](y)
+        evaluated.volatile = False
+        """,
     "one line": """
         def predict(t): return model(Variable(t, volatile=True))
         trained = model(x); evaluated = predict(x)

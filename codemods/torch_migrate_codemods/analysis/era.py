@@ -11,6 +11,7 @@ from torch_migrate_codemods.version import LAST_WITH_VARIABLES, TODAY, Version
 _NOT_CODE = re.compile(r'''#[^\n]*|"""[\s\S]*?"""|\'\'\'[\s\S]*?\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*\'''')
 _OLD = re.compile(r"\bvolatile\s*=(?!=)|(?<!self)\.data\[0\]|\bretain_variables\s*=|\.reinforce\(")
 _WRAPPED = re.compile(r"(?<![\w.])Variable\(|autograd\.Variable\(|(?<=import )Variable as \w+")
+_OWN_CLASS = re.compile(r"class Variable\b(?!\([\w.]*Variable\))")
 _NUMPY_ITEM = re.compile(r"(?:numpy\(\)|\b(?:np|numpy)\.\w+\([^()]*\))\.item\(\)")
 _MODERN = re.compile(
     r"\.item\(\)|\b(?:no_grad|set_grad_enabled|inference_mode|requires_grad_)\("
@@ -57,7 +58,7 @@ def _idioms(text: str) -> Idioms:
         return Idioms("", "", "")
     code = _NUMPY_ITEM.sub("", _NOT_CODE.sub("''", text))
     old, wrapped, modern = (match[0] if (match := p.search(code)) else "" for p in (_OLD, _WRAPPED, _MODERN))
-    if "class Variable" in code or (modern and not wrapped and old == ".data[0]"):
+    if _OWN_CLASS.search(code) or (modern and not wrapped and old == ".data[0]"):
         old = wrapped = ""
     return Idioms(old, wrapped, modern)
 

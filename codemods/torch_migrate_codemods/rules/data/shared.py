@@ -55,14 +55,15 @@ def _is_on_tensor(node: ast.Attribute, code: Code) -> bool | None:
     if owner.may(Is.TENSOR) and not owner.may(Is.OBJECT | Is.ARRAY):
         return True
     is_used_as_one = _is_used_as_tensor(node, code)
-    if owner.may(Is.TENSOR | Is.FROM_TENSOR) and not (owner.may(Is.OBJECT) and not owner.may(Is.TENSOR)):
-        return True if is_used_as_one or is_old else False if owner.may(Is.TENSOR) else None
+    is_first = isinstance(parent := code.parent(node), ast.Subscript) and is_literal(parent.slice, 0)
+    if owner.may(Is.TENSOR) or (owner.may(Is.FROM_TENSOR) and not owner.may(Is.OBJECT)):
+        return True if is_used_as_one or is_old else False if owner.may(Is.TENSOR) or is_first else None
     if owner.may(Is.OBJECT | Is.ARRAY | Is.MODULE | Is.SETTINGS) or not code.uses_torch:
         return None
-    is_first = is_old and isinstance(parent := code.parent(node), ast.Subscript) and is_literal(parent.slice, 0)
-    if is_used_as_one or (is_first and (owner.may(Is.NUMBER) or isinstance(node.value, ast.Call | ast.BinOp))):
+    is_computed = owner.may(Is.NUMBER) or any(o.op in (Op.CALL, Op.BINARY) for o in code.project.aliases.origins(code.term(node.value)))
+    if is_used_as_one or (is_old and is_first and is_computed):
         return is_old and not _has_rival(code)
-    return False if is_first else None
+    return False if is_old and is_first else None
 
 
 def _is_own_attribute(node: ast.Attribute, code: Code) -> bool:

@@ -31,7 +31,7 @@ def volatile_cleared(node: ast.Assign, code: Code) -> Finding | None:
     if flag is None or not is_literal(flag, False) or not isinstance(target, ast.Attribute):
         return None
     message, value = "setting `volatile` has no effect any more", code.value(target.value)
-    if not value.may(Is.NODE) or isinstance(target.value, ast.Call):
+    if value.lacks_graph or (value.may(Is.LEAF) and not value.may(Is.NODE)) or isinstance(target.value, ast.Call):
         return Finding(node, message, safe("remove it", remove(node)))
     edit = replace(node, "{} = {}.detach()", target.value, target.value)
     return Finding(node, message, safe_if(code.version.has_variables, "detach the tensor", edit))

@@ -43,12 +43,25 @@ def volatile_flag(node: ast.Call | ast.Assign, code: Code) -> Finding | None:
         start = next((user for user in owner.users if user.op is Op.VOLATILE), owner)
         return _finding(node, start, flag, [remove(node)], code)
     given = keyword(node, "volatile")
-    if given is None or not code.refers_to(node.func, VARIABLE):
+    if given is None or not (code.refers_to(node.func, VARIABLE) or _forwards_flag(node, code)):
         return None
     drop = edit_arguments(node, drop=[given])
     if conditions.simplified(given.value) is conditions.NEVER or _is_inherited(given.value):
         return Finding(given, "`volatile` has no effect any more", safe("remove it", drop))
     return _finding(given, code.term(node), given.value, [drop], code)
+
+
+def _forwards_flag(call: ast.Call, code: Code) -> bool:
+    """Whether the callee is the project's own wrapper or subclass, which hands its `**kwargs` to `Variable`."""
+    names, functions = code.project.names, code.project.calls.targets(code.term(call))
+    return bool(functions) and all(
+        "volatile" not in function.parameters
+        and (
+            (function.owner and names.inherits(function.owner, VARIABLE))
+            or any("**" in inner.label and names.qualified(inner.args[0]) == VARIABLE for inner in function.calls)
+        )
+        for function in functions
+    )
 
 
 def _is_inherited(flag: ast.expr) -> bool:
