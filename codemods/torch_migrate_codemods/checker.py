@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.edits import Edit, comment_above
-from torch_migrate_codemods.edits.draft import Change, Draft
-from torch_migrate_codemods.edits.statements import SharedLine, delete_lines
+from torch_migrate_codemods.edits.draft import Change, Draft, Splice
+from torch_migrate_codemods.edits.statements import SharedLine
 from torch_migrate_codemods.findings import Finding, Safety
 from torch_migrate_codemods.registry import Rule
 from torch_migrate_codemods.symptom import Symptom
@@ -69,40 +69,35 @@ def draft(document: Document, edits: Sequence[Edit]) -> Changes:
 
 def check(code: Code, rules: Sequence[Rule], *, fixing: bool = False) -> list[Diagnostic]:
     document = code.document
-    silenced = markers.suppressions(document)
-    notes = {
-        (_noted_line(document, line), rule_code): (line, column, text)
-        for line, column, rule_code, text in markers.todos(document)
-    }
-    found: dict[tuple[int, int, str, str], Diagnostic] = {}
+    silenced, notes = markers.suppressions(document), list(markers.notes(document))
+    found: list[Diagnostic] = []
     for rule in rules:
-        noted = {line: note for (line, rule_code), note in notes.items() if rule_code == rule.code}
+        noted = {note.statement_line: note for note in notes if note.code == rule.code}
         unclaimed = dict(noted)
         for finding, diagnostic in _run(rule, code, fixing):
             anchor = diagnostic.line if finding.node is document.tree else document.first_line(finding.node)
             unclaimed.pop(anchor, None)
             lines = (markers.WHOLE_FILE, *range(diagnostic.line, diagnostic.end_line + 1))
-            if any(not silenced.get(line, set()).isdisjoint((rule.code, rule.name)) for line in lines):
-                continue
-            if fixing and anchor in noted and diagnostic.changes:
-                line = noted[anchor][0]
-                diagnostic.changes[document.path].append(delete_lines(document, line, line)._replace(text=""))
-            elif fixing and finding.fades and anchor not in noted:
-                comment = markers.todo(rule.code, f"{diagnostic.message}; {diagnostic.advice}")
-                diagnostic = replace(diagnostic, note=draft(document, [comment_above(finding.node, comment)]))
-            found.setdefault((diagnostic.line, diagnostic.column, rule.code, diagnostic.message), diagnostic)
-        for line, column, text in unclaimed.values():
-            source, advice = document.lines[line - 1], "settle it and delete this comment"
-            place = (document.path, line, column + 1, line, len(source) + 1)
-            found[line, column + 1, rule.code, text] = Diagnostic(*place, rule, text, Safety.MANUAL, advice, source)
-    return sorted(found.values(), key=lambda each: (each.line, each.column, each.rule.code))
+            if all(silenced.get(line, set()).isdisjoint((rule.code, rule.name)) for line in lines):
+                found.append(_with_note(diagnostic, finding, noted.get(anchor), document) if fixing else diagnostic)
+        found += (_of_note(note, rule, document) for note in unclaimed.values())
+    return sorted(dict.fromkeys(found), key=lambda each: (each.line, each.column, each.rule.code))
 
 
-def _noted_line(document: Document, line: int) -> int:
-    """The line of the statement that a note is on."""
-    while line < len(document.lines) and markers.is_marker(document.lines[line - 1]):
-        line += 1
-    return line
+def _with_note(diagnostic: Diagnostic, finding: Finding, note: markers.Note | None, document: Document) -> Diagnostic:
+    """A fix takes an earlier note away. A finding that fades offers one."""
+    if note and diagnostic.changes and not isinstance(diagnostic.changes, Layout):
+        diagnostic.changes[document.path].append(Splice(document.offset(note.line), document.offset(note.line + 1), ""))
+    if note or not finding.fades:
+        return diagnostic
+    comment = markers.todo(diagnostic.rule.code, f"{diagnostic.message}; {diagnostic.advice}")
+    return replace(diagnostic, note=draft(document, [comment_above(finding.node, comment)]))
+
+
+def _of_note(note: markers.Note, rule: Rule, document: Document) -> Diagnostic:
+    source = document.lines[note.line - 1]
+    place = document.path, note.line, source.index("#") + 1, note.line, len(source) + 1
+    return Diagnostic(*place, rule, note.message, Safety.MANUAL, "settle it and delete this comment", source)
 
 
 def _run(rule: Rule, code: Code, fixing: bool) -> Iterator[tuple[Finding, Diagnostic]]:

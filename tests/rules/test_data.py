@@ -127,6 +127,27 @@ def test_update_of_a_global_does_not_make_it_local():
     assert run_snippet(result)["w"].tolist() == [0.5, 0.5]
 
 
+@pytest.mark.parametrize(
+    ("text", "is_number"),
+    [
+        ("'%s %.2f%%' % (1, t.data[0])", True),
+        ("'%s %.2f' % (t.data[0], 1)", False),
+        ("'{} {:.2f}'.format(1, t.data[0])", True),
+        ("'{1} {0:d}'.format(1, t.data[0])", False),
+        ("'{n:.1%}'.format(n=t.data[0])", True),
+    ],
+)
+def test_only_its_own_format_field_shows_a_number(text, is_number):
+    snippet = f"def f(t):\n    t = t.float()\n    print({text})\n"
+    assert (("TM201", "safe") in found(snippet, version="0.3")) == is_number
+
+
+def test_note_goes_with_the_later_fix():
+    noted = fixed("def f(t, i):\n    return t.float().data[i]\n", version="0.3")
+    assert "TODO(torch-migrate): TM201" in noted
+    assert fixed(noted, version="0.3", unsafe=True) == "def f(t, i):\n    return t.float()[i].item()\n"
+
+
 def test_attribute_that_unknown_code_may_set_keeps_its_cut():
     result = fixed("""
         class Memory:

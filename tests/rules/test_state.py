@@ -67,6 +67,13 @@ FAULTY = {
         for _ in range(3):
             state = step(stateCUT)
         """,
+    "first set inside the loop": """
+        for step in range(3):
+            if step == 0:
+                state = torch.zeros(4, 3)
+            state = torch.tanh(model(x + stateCUT))
+            criterion(state, y).backward()
+        """,
     "hidden by retain_graph": """
         state = torch.zeros(4, 3)
         for _ in range(3):

@@ -98,6 +98,22 @@ PROGRAMS = {
         evaluated = globals()['model'](y)
         evaluated.volatile = False
         """,
+    "a branch ahead of a helper that trains on request": """
+        def step(given, learn):
+            loss = model(given).sum()
+            if learn:
+                loss.backward()
+            return loss
+        def epoch(learn):
+            given = Variable(x)
+            if not learn:
+                given = Variable(x, volatile=True)
+            loss = step(given, learn)
+            results.append(loss[None])
+        results = []
+        epoch(True), epoch(False)
+        trained, evaluated = results
+        """,
     "one line": """
         def predict(t): return model(Variable(t, volatile=True))
         trained = model(x); evaluated = predict(x)

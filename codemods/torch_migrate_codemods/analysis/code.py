@@ -17,8 +17,9 @@ from torch_migrate_codemods.analysis.models import Models
 from torch_migrate_codemods.analysis.names import Names
 from torch_migrate_codemods.analysis.objects import Objects
 from torch_migrate_codemods.analysis.overwrites import Overwrites
+from torch_migrate_codemods.analysis.rounds import Rounds
 from torch_migrate_codemods.analysis.saving import Saving
-from torch_migrate_codemods.analysis.terms import Op, Statement, Summary, Term, span_of
+from torch_migrate_codemods.analysis.terms import Op, Scope, Statement, Summary, Term, span_of
 from torch_migrate_codemods.analysis.value import UNKNOWN, Value
 from torch_migrate_codemods.syntax.document import Document, identifier
 from torch_migrate_codemods.version import Version
@@ -39,7 +40,8 @@ class Project:
         self.gradients = Gradients(self.values)
         self.models = Models(self.values)
         self.overwrites = Overwrites(Saving(self.gradients), self.models)
-        self.carried = Carried(self.gradients, self.models)
+        self.rounds = Rounds(self.gradients, self.models)
+        self.carried = Carried(self.rounds)
 
     def code(self, path: str) -> Code:
         return Code(self, self.files.document(path))
@@ -120,6 +122,9 @@ class Code:
     def statement(self, statement: Statement) -> ast.stmt | None:
         """The node of one of this file's statements; None for the body of a lambda."""
         return self.document.find(statement.span, ast.stmt)
+
+    def definition(self, function: Scope) -> ast.FunctionDef | None:
+        return self.document.find(function.definition.span, ast.FunctionDef) if function.definition else None
 
     def quote(self, node: ast.AST) -> str:
         """A node's source for use in a message."""

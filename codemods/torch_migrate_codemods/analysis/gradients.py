@@ -95,6 +95,9 @@ class Gradients:
     def fate(self, term: Term) -> Fate:
         return self.fate_of(follow(self.calls, [term], self.onward))
 
+    def reaches(self, term: Term, backward: Term) -> bool:
+        return any(use.user is backward for use in self.fate(term).backwards)
+
     def fate_if_uncut(self, term: Term) -> Fate:
         """The fate that the graph would have if unwrapping and wrapping again did not end it."""
 

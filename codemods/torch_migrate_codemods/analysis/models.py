@@ -51,6 +51,12 @@ class Models:
             m for m in made if isinstance(m, Made) and m.maker.startswith("torch.optim.") and m.maker.count(".") == 2
         ]
 
+    def may_be_step(self, call: Term) -> bool:
+        """Whether it is a `.step()` on something other than a scheduler or one of the project's own objects."""
+        if call.method != "step" or self.calls.targets(call):
+            return False
+        return not any(isinstance(m, Made) and "lr_scheduler" in m.maker for m in self.objects.of(call.receiver))
+
     def stepped_by(self, step: Term) -> frozenset[Term]:
         parameters = (optimizer.call.args[1] for optimizer in self.optimizers(step) if len(optimizer.call.args) > 1)
         return frozenset().union(*map(self.of, parameters))

@@ -108,6 +108,10 @@ class Objects(CallGraph):
         elif len(call.args) > 1 and self.names.qualified(call.args[0]) in WRAPPERS:
             yield from self.of(call.args[1])
 
+    def classes_of(self, term: Term) -> set[Scope]:
+        """The project's classes that `term` can be an instance of."""
+        return {thing.cls for thing in self.of(term) if isinstance(thing, Instance)}
+
     def is_module(self, thing: Object) -> bool:
         """Whether it is an instance of `nn.Module`."""
         if isinstance(thing, Instance):

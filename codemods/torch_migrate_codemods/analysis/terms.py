@@ -79,6 +79,10 @@ class Statement:
     def is_conditional(self) -> bool:
         return any(outer.parent and outer.parent.kind is ast.If for outer in self.chain())
 
+    def terms(self) -> list[Term]:
+        """Its terms, with those of the statements in it."""
+        return [term for term in self.scope.terms if term.within(self)]
+
     def loops(self) -> list[Statement]:
         return [inner.parent for inner in self.chain() if inner.parent and inner.parent.is_loop and inner.arm == "body"]
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from torch_migrate_codemods.syntax.document import Document
 
@@ -18,11 +19,19 @@ def is_marker(line: str) -> bool:
     return _TODO.match(line.lstrip()) is not None
 
 
-def todos(document: Document) -> Iterator[tuple[int, int, str, str]]:
-    """The line, column, rule code and message of each note."""
-    for line, token in document.comments.items() if "TODO(torch-migrate)" in document.text else ():
-        if match := _TODO.search(token.string):
-            yield line, token.start[1], match[1], match[2]
+class Note(NamedTuple):
+    line: int
+    statement_line: int
+    code: str
+    message: str
+
+
+def notes(document: Document) -> Iterator[Note]:
+    lines = document.lines
+    for line in document.comments if "TODO(torch-migrate)" in document.text else ():
+        if match := _TODO.match(lines[line - 1].lstrip()):
+            below = next((n for n in range(line, len(lines) + 1) if not is_marker(lines[n - 1])), line)
+            yield Note(line, below, match[1], match[2])
 
 
 def suppressions(document: Document) -> dict[int, set[str]]:

@@ -78,11 +78,8 @@ def _is_starved(call: Term, code: Code) -> bool:
     )
     if call not in runs or is_reached_into or any(fate.backwards or not fate.is_traced for fate in fates):
         return False
-    owners = project.objects.of(module.args[0]) if module.op is Op.ATTR else frozenset()
-    classes = {getattr(owner, "cls", None) for owner in owners} - {None}
+    classes = project.objects.classes_of(module.args[0]) if module.op is Op.ATTR else set()
     steps = filter(None, map(call_of, project.objects.candidates.attributes_named("step")))
     stepped = {model for step in steps for model in project.models.stepped_by(step)}
-    is_owner_stepped = any(
-        getattr(thing, "cls", None) in classes for model in stepped for thing in project.objects.of(model)
-    )
+    is_owner_stepped = any(classes & project.objects.classes_of(model) for model in stepped)
     return is_owner_stepped or not stepped.isdisjoint(models)

@@ -8,7 +8,6 @@ from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.candidates import class_of_self
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.flow import Use
-from torch_migrate_codemods.analysis.objects import Instance
 from torch_migrate_codemods.analysis.terms import Op, Term
 from torch_migrate_codemods.analysis.torch_api import EFFECTS, Effect
 from torch_migrate_codemods.analysis.value import Is
@@ -60,7 +59,9 @@ def _is_on_tensor(node: ast.Attribute, code: Code) -> bool | None:
         return True if is_used_as_one or is_old else False if owner.may(Is.TENSOR) or is_first else None
     if owner.may(Is.OBJECT | Is.ARRAY | Is.MODULE | Is.SETTINGS) or not code.uses_torch:
         return None
-    is_computed = owner.may(Is.NUMBER) or any(o.op in (Op.CALL, Op.BINARY) for o in code.project.aliases.origins(code.term(node.value)))
+    is_computed = owner.may(Is.NUMBER) or any(
+        o.op in (Op.CALL, Op.BINARY) for o in code.project.aliases.origins(code.term(node.value))
+    )
     if is_used_as_one or (is_old and is_first and is_computed):
         return is_old and not _has_rival(code)
     return False if is_old and is_first else None
@@ -68,8 +69,7 @@ def _is_on_tensor(node: ast.Attribute, code: Code) -> bool | None:
 
 def _is_own_attribute(node: ast.Attribute, code: Code) -> bool:
     """Whether the owner can be of a class that has a `data` of its own."""
-    owners = code.project.objects.of(code.term(node.value))
-    classes = {owner.cls for owner in owners if isinstance(owner, Instance)}
+    classes = code.project.objects.classes_of(code.term(node.value))
     definers = {class_of_self(store.args[0]) for store in code.project.objects.stores_named("data")}
     line = (ancestor for cls in classes for ancestor in code.project.names.lineage(cls))
     has_own = any(ancestor in definers or "data" in getattr(ancestor, "bindings", ()) for ancestor in line)

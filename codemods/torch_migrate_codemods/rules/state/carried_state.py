@@ -2,9 +2,10 @@ import ast
 from collections.abc import Iterator
 
 from torch_migrate_codemods.analysis.candidates import class_of_self
-from torch_migrate_codemods.analysis.carried import State, retains_graph
+from torch_migrate_codemods.analysis.carried import State
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.order import step_of
+from torch_migrate_codemods.analysis.rounds import retains_graph
 from torch_migrate_codemods.analysis.terms import Op, Statement, Term
 from torch_migrate_codemods.analysis.value import Is, Value, join
 from torch_migrate_codemods.edits import Edit, elsewhere, insert_after, insert_before
@@ -74,36 +75,41 @@ def _fix(state: State, code: Code) -> Fix:
 
 
 def _cut(state: State, point: Term, loop: Statement | None, code: Code) -> list[Edit] | None:
-    """Detach the state at the top of a loop or function; at the bottom if it starts as None or a number."""
+    """Detach the state at the top of a loop or function; at the bottom if it does not start as a tensor."""
     name = _spelling(state, point, code)
-    around = (
-        code.statement(loop)
-        if loop
-        else point.scope.definition and code.document.find(point.scope.definition.span, ast.FunctionDef)
-    )
+    around = code.statement(loop) if loop else code.definition(point.scope)
     stored = code.value(state.store.args[-1])
     pattern = _detached(stored, state.store, code)
     if name is None or pattern is None or not isinstance(around, ast.For | ast.While | ast.FunctionDef):
         return None
     line = f"{name} = {pattern.format(name)}"
     notes = [_LBFGS_NOTE] if state.round.loop is None else []
-    if not _initial(state, code).may(Is.NONE | Is.NUMBER):
+    if _starts_as_tensor(state, code):
         return [elsewhere(code.document, insert_before(first_statement(around.body), text)) for text in (*notes, line)]
-    last = max(point, state.via if state.via.scope is point.scope else state.store, key=lambda term: term.order)
+    last = max(point, _seen_from(point, state, code), key=lambda term: term.order)
     anchor = code.statement(step_of(last, loop))
     if anchor is None or isinstance(anchor, ast.Return) or not state.round.is_certain:
         return None
     return [elsewhere(code.document, insert_after(anchor, text)) for text in (*notes, line)]
 
 
-def _initial(state: State, code: Code) -> Value:
-    """Everything that the state can hold."""
+def _seen_from(point: Term, state: State, code: Code) -> Term:
+    """The store, or the call in the function of `point` that makes it."""
     store = state.store
+    return store if store.scope is point.scope else code.project.rounds.functions(state.round).get(store.scope, store)
+
+
+def _starts_as_tensor(state: State, code: Code) -> bool:
+    """Whether the state is set before the first round, and never to None or a number."""
+    store, project = state.store, code.project
+    if store.op is Op.SET_ITEM:
+        return not project.values.items(store.args[0]).may(Is.NONE | Is.NUMBER)
     if store.op is Op.BIND:
-        return join(map(code.value, store.scope.home_of(store.label).bindings.get(store.label, ())))
-    if store.op is Op.SET_ATTR:
-        return join(map(code.value, code.project.objects.stores_named(store.label)))
-    return code.project.values.items(store.args[0])
+        stores = store.scope.home_of(store.label).bindings.get(store.label, [])
+    else:
+        stores = project.objects.stores_named(store.label)
+    is_preset = not all(project.rounds.runs(state.round, each) for each in stores)
+    return is_preset and not join(map(code.value, stores)).may(Is.NONE | Is.NUMBER)
 
 
 def _detached(stored: Value, store: Term, code: Code) -> str | None:
@@ -132,20 +138,15 @@ def _spelling(state: State, point: Term, code: Code) -> str | None:
     root = next(part for part in ast.walk(cell) if isinstance(part, ast.Name))
     if store.scope.home_of(root.id) is scope.home_of(root.id):
         return home.document.source(cell)
-    via = state.via
-    if (
-        isinstance(cell, ast.Attribute)
-        and class_of_self(home.term(cell.value))
-        and via.scope is scope
-        and via.op is Op.CALL
-    ):
-        owners = (via.args[0], *via.args[0].args[:1])
-        held = next((o for o in owners if o.spelling and _is_instance(o, store, code)), None)
-        node = code.node(held) if held else None
-        return f"{code.document.source(node)}.{cell.attr}" if node else None
-    return None
+    via = _seen_from(point, state, code)
+    if not isinstance(cell, ast.Attribute) or not class_of_self(home.term(cell.value)) or via is store:
+        return None
+    # `self.h` inside the model is `model.h` to the code that calls it.
+    owners = (owner for owner in (via.args[0], *via.args[0].args[:1]) if owner.spelling and via.scope is scope)
+    node = next((code.node(owner) for owner in owners if _is_instance(owner, store, code)), None)
+    return f"{code.document.source(node)}.{cell.attr}" if node else None
 
 
 def _is_instance(owner: Term, store: Term, code: Code) -> bool:
-    classes = (getattr(thing, "cls", None) for thing in code.project.objects.of(owner))
-    return any(cls and store.scope.owner in code.project.names.lineage(cls) for cls in classes)
+    classes = code.project.objects.classes_of(owner)
+    return any(store.scope.owner in code.project.names.lineage(cls) for cls in classes)

@@ -22,7 +22,7 @@ def without_retain_graph(backward: Term, cut: Term, code: Code) -> list[Edit]:
     flag = keyword(node, "retain_graph") if isinstance(node, ast.Call) else None
     if not isinstance(node, ast.Call) or not flag or not is_literal(flag.value, True):
         return []
-    if code.project.carried.needs_retained_graph(backward, cut):
+    if code.project.rounds.needs_retained_graph(backward, cut):
         return []
     return [elsewhere(home.document, edit_arguments(node, drop=[flag]))]
 

@@ -1,9 +1,9 @@
 import ast
 from collections.abc import Iterator
 
-from torch_migrate_codemods.analysis.carried import Round, retains_graph
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.order import step_of
+from torch_migrate_codemods.analysis.rounds import Round, retains_graph
 from torch_migrate_codemods.analysis.terms import Op, Term
 from torch_migrate_codemods.edits import Edit, elsewhere, insert_before, remove, replace
 from torch_migrate_codemods.findings import Finding, Fix, manual, safe_if, unsafe
@@ -43,9 +43,9 @@ def stale_forward(node: ast.Call, code: Code) -> Iterator[Finding]:
         for row in range(4):
             out[row].sum().backward(retain_graph=True)
     """
-    backward, carried = backward_term(node, code), code.project.carried
-    for round_ in carried.rounds(backward) if backward else ():
-        for bind in carried.stale_inputs(round_) if round_.is_certain else ():
+    backward, rounds = backward_term(node, code), code.project.rounds
+    for round_ in rounds.around(backward) if backward else ():
+        for bind in rounds.stale_inputs(round_) if round_.is_certain else ():
             if fix := _fix(bind, round_, code):
                 message = f"`{bind.label}` is computed once, and each backward() here goes through its graph again"
                 yield Finding(node, message, fix, {"computed": bind})
@@ -53,30 +53,21 @@ def stale_forward(node: ast.Call, code: Code) -> Iterator[Finding]:
 
 def _fix(bind: Term, round_: Round, code: Code) -> Fix | None:
     project, backward, home = code.project, round_.backward, code.of(bind)
-    steps = project.carried.steps(round_)
-    trained = frozenset().union(*map(project.models.stepped_by, steps))
-    forwards = project.carried.forwards(bind, backward)
-    sources = [
-        project.models.of(term.args[0]) for term in forwards if term.op is Op.CALL and not project.calls.operation(term)
-    ]
-    is_trained = any(not trained.isdisjoint(models) for models in sources)
-    is_foreign = (
-        bool(trained and sources) and all(sources) and not is_trained and all(map(project.models.stepped_by, steps))
-    )
-    is_stepped_since = is_foreign and _was_stepped(bind, sources, code)
-    if retains_graph(backward) and not (is_trained or is_stepped_since):
+    stepped = [project.models.stepped_by(step) for step in project.rounds.steps(round_)]
+    calls = (term for term in project.rounds.forwards(bind, backward) if term.op is Op.CALL)
+    sources = [project.models.of(call.args[0]) for call in calls if not project.calls.operation(call)]
+    is_trained = any(models & others for models in sources for others in stepped)
+    is_foreign = bool(stepped and sources) and all(stepped + sources) and not is_trained
+    if retains_graph(backward) and not (is_trained or (is_foreign and _was_stepped(bind, sources, code))):
         return None
+    released = without_retain_graph(backward, bind, code)
+    if not is_foreign and (edits := _moved_inside(bind, round_, home)):
+        return unsafe("compute it in each round", *edits, *released)
     value = home.node(bind.args[0])
-    if is_foreign and value and home.value(bind).is_tensor:
-        edits = [
-            elsewhere(home.document, replace(value, "{}.detach()", value)),
-            *without_retain_graph(backward, bind, code),
-        ]
-        is_only_here = all(use.user is backward for use in project.gradients.fate(bind).backwards)
-        if is_only_here:
-            return safe_if(not retains_graph(backward), "detach it: no optimizer here trains its model", *edits)
-    if edits := [] if is_foreign else _moved_inside(bind, round_, home):
-        return unsafe("compute it in each round", *edits, *without_retain_graph(backward, bind, code))
+    is_only_here = all(use.user is backward for use in project.gradients.fate(bind).backwards)
+    if is_foreign and is_only_here and value and home.value(bind).is_tensor:
+        edit = elsewhere(home.document, replace(value, "{}.detach()", value))
+        return safe_if(not retains_graph(backward), "detach it: no optimizer here trains its model", edit, *released)
     return manual("compute it inside if its model is to be trained, else detach it")
 
 

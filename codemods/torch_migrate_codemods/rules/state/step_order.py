@@ -47,7 +47,7 @@ def step_order(node: ast.Call, code: Code) -> Finding | None:
                 or not code.value(forward.args[0]).may(Is.MODULE)
             ):
                 continue
-            is_reached = any(project.carried.reaches(forward, backward) for backward in backwards)
+            is_reached = any(project.gradients.reaches(forward, backward) for backward in backwards)
             is_stepped = not stepped.isdisjoint(project.models.of(forward.args[0]))
             if is_stepped and is_reached and project.overwrites.saving.keeps_weights(forward):
                 message = "this step changes weights that a later backward() needs as they were in the forward pass"

@@ -1,9 +1,9 @@
 import ast
 from collections.abc import Iterator
 
-from torch_migrate_codemods.analysis.carried import retains_graph
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.gradients import Fate
+from torch_migrate_codemods.analysis.rounds import retains_graph
 from torch_migrate_codemods.analysis.terms import Op, Term
 from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.findings import Finding, safe

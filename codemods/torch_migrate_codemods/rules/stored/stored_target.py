@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
-from torch_migrate_codemods.analysis.carried import Round, retains_graph
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.order import precedes
+from torch_migrate_codemods.analysis.rounds import Round, retains_graph
 from torch_migrate_codemods.analysis.terms import Op, Term
 from torch_migrate_codemods.findings import Finding, safe_if
 from torch_migrate_codemods.registry import Stage, rule
@@ -63,7 +63,7 @@ def _spent_at(stored: Term, backward: Term, code: Code) -> Term | None:
                 is_shared = call in history or any(
                     t.op is Op.CALL and t.within(loop) and project.gradients.holds_graph(t) for t in history & feeds
                 )
-                is_working = retains_graph(backward) and not project.carried.steps(round_)
-                if is_shared and not is_working and project.carried.is_spent(stored, round_):
+                is_working = retains_graph(backward) and not project.rounds.steps(round_)
+                if is_shared and not is_working and project.rounds.is_spent(stored, round_):
                     return call
     return None

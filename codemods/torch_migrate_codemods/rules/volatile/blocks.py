@@ -3,37 +3,37 @@
 import ast
 from collections.abc import Iterator
 
-from torch_migrate_codemods.analysis import conditions
 from torch_migrate_codemods.analysis.code import Code
-from torch_migrate_codemods.analysis.conditions import ALWAYS
 from torch_migrate_codemods.analysis.terms import Scope, Statement
 from torch_migrate_codemods.analysis.value import Is
-from torch_migrate_codemods.analysis.volatility import Site, Volatility
+from torch_migrate_codemods.analysis.volatile import conditions
+from torch_migrate_codemods.analysis.volatile.conditions import ALWAYS
+from torch_migrate_codemods.analysis.volatile.trace import Site, Trace
 from torch_migrate_codemods.edits import NO_GRAD, Edit, Lib, Template, elsewhere, wrap
 
 _LONGEST_LOOP = 60
 _WIDEST_GAP = 4
 
 
-def blocks(volatility: Volatility) -> Iterator[Edit]:
+def blocks(trace: Trace) -> Iterator[Edit]:
     """A whole loop where it only evaluates, else the shortest runs of statements."""
     groups: dict[tuple[Scope, Statement | None, str, str], dict[Statement, Site]] = {}
-    for site in volatility.trace.sites:
-        if not _is_covered(site, volatility):
-            statement = _widened(site, volatility)
+    for site in trace.sites.values():
+        if not _is_covered(site, trace):
+            statement = _widened(site, trace)
             key = statement.scope, statement.parent, statement.arm, ast.dump(site.condition)
             groups.setdefault(key, {})[statement] = site
     for (scope, *_), sites in groups.items():
-        code = volatility.project.code(scope.summary.path)
+        code = trace.project.code(scope.summary.path)
         manager = _manager(next(iter(sites.values())).condition, scope, code)
-        for run in _runs(sorted(sites, key=lambda statement: statement.span), volatility):
+        for run in _runs(sorted(sites, key=lambda statement: statement.span), trace):
             first, last = (_node(statement, code) for statement in run)
             yield elsewhere(code.document, wrap(first, last, manager))
 
 
-def _is_covered(site: Site, volatility: Volatility) -> bool:
+def _is_covered(site: Site, trace: Trace) -> bool:
     """Whether the statement is under a `set_grad_enabled` already, as it is after a fix for another input."""
-    return volatility.values.grad_mode(site.statement) is not True and site.condition is not ALWAYS
+    return trace.values.grad_mode(site.statement) is not True and site.condition is not ALWAYS
 
 
 def _node(statement: Statement, code: Code) -> ast.stmt:
@@ -44,23 +44,23 @@ def _node(statement: Statement, code: Code) -> ast.stmt:
     return node
 
 
-def _widened(site: Site, volatility: Volatility) -> Statement:
+def _widened(site: Site, trace: Trace) -> Statement:
     chosen = site.statement
     for loop in site.statement.loops() if site.condition is ALWAYS else ():
-        if loop.span[2] - loop.span[0] > _LONGEST_LOOP or not volatility.is_harmless(loop, strict=True):
+        if loop.span[2] - loop.span[0] > _LONGEST_LOOP or not trace.harm.is_surely_harmless(loop):
             break
         chosen = loop
     return chosen
 
 
-def _runs(statements: list[Statement], volatility: Volatility) -> Iterator[tuple[Statement, Statement]]:
+def _runs(statements: list[Statement], trace: Trace) -> Iterator[tuple[Statement, Statement]]:
     first = last = statements[0]
     siblings = {
         t.statement for t in first.scope.terms if (t.statement.parent, t.statement.arm) == (first.parent, first.arm)
     }
     for statement in statements[1:]:
         gap = [other for other in siblings if last.span < other.span < statement.span]
-        if len(gap) > _WIDEST_GAP or not all(volatility.is_harmless(other, strict=True) for other in gap):
+        if len(gap) > _WIDEST_GAP or not all(trace.harm.is_surely_harmless(other) for other in gap):
             yield first, last
             first = statement
         last = statement

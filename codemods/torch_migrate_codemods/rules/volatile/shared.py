@@ -25,7 +25,7 @@ def assigned_flag(node: ast.Assign, code: Code) -> ast.expr | None:
 def parameter_removal(parameter: Term, code: Code) -> list[Edit] | None:
     """The edits that take a parameter out of a function and all its calls, if that can be done."""
     function, calls = parameter.scope, code.project.calls
-    definition = code.document.find(function.definition.span, ast.FunctionDef) if function.definition else None
+    definition = code.definition(function)
     if definition is None or parameter is function.this or code.project.objects.handovers(function):
         return None
     if parameter.label not in (arg.arg for arg in definition.args.args) or code.project.names.readers(parameter):

@@ -1,10 +1,10 @@
 import ast
 
-from torch_migrate_codemods.analysis import conditions
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.terms import Op, Term
 from torch_migrate_codemods.analysis.torch_api import VARIABLE
-from torch_migrate_codemods.analysis.volatility import Volatility
+from torch_migrate_codemods.analysis.volatile import conditions
+from torch_migrate_codemods.analysis.volatile.trace import trace
 from torch_migrate_codemods.edits import Edit, comment_above, edit_arguments, remove
 from torch_migrate_codemods.findings import Finding, manual, safe
 from torch_migrate_codemods.registry import Stage, rule
@@ -74,21 +74,19 @@ def _is_inherited(flag: ast.expr) -> bool:
 
 
 def _finding(node: ast.AST, start: Term, flag: ast.expr, edits: list[Edit], code: Code) -> Finding:
-    volatility = Volatility.of(start, flag, code.project)
-    trace = volatility.trace
-    if trace.clash:
+    traced = trace(start, flag, code.project)
+    if traced.clash:
         choices = "run the evaluation-only part under `torch.no_grad()`, or drop the flag if it is to be trained"
-        return Finding(node, MESSAGE, manual(choices), {"shares its path with training": trace.clash})
-    edits += blocks(volatility)
-    if not any(site.statement.scope is start.scope for site in trace.sites):
-        edits += _orphaned_parameter(flag, start, code) if trace.is_complete else ()
-    is_lost = isinstance(node, ast.Assign) and not trace.sites and not volatility.found_use
-    if is_lost or not trace.is_complete:
+        return Finding(node, MESSAGE, manual(choices), {"shares its path with training": traced.clash})
+    edits += blocks(traced)
+    if not traced.is_complete or (isinstance(node, ast.Assign) and not traced.has_uses):
         when = "" if is_literal(flag, True) else f" when {code.quote(flag)}"
         note = markers.todo("TM111", f"this was volatile{when}: run what uses it under torch.no_grad()")
-        edits.append(comment_above(node, note))
-        return Finding(node, MESSAGE, safe("remove it, and leave a note: not all of its uses can be found", *edits))
-    return Finding(node, MESSAGE, safe("run its uses under `torch.no_grad()`" if trace.sites else "remove it", *edits))
+        advice = "remove it, and leave a note: not all of its uses can be found"
+        return Finding(node, MESSAGE, safe(advice, *edits, comment_above(node, note)))
+    if not any(site.statement.scope is start.scope for site in traced.sites.values()):
+        edits += _orphaned_parameter(flag, start, code)
+    return Finding(node, MESSAGE, safe("run its uses under `torch.no_grad()`" if traced.sites else "remove it", *edits))
 
 
 def _orphaned_parameter(flag: ast.expr, start: Term, code: Code) -> list[Edit]:

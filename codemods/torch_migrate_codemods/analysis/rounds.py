@@ -1,0 +1,115 @@
+"""Code that backpropagates again and again: a training loop, or a closure that its optimizer evaluates repeatedly."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torch_migrate_codemods.analysis.gradients import Gradients
+from torch_migrate_codemods.analysis.memo import memoised
+from torch_migrate_codemods.analysis.models import Models
+from torch_migrate_codemods.analysis.order import is_certain_in
+from torch_migrate_codemods.analysis.terms import Op, Scope, Statement, Term, place
+from torch_migrate_codemods.analysis.value import Is
+
+_MAX_CALLER_DEPTH = 3
+_MAX_FORWARDS = 12
+
+
+class Round(NamedTuple):
+    backward: Term
+    point: Term
+    """The backward, or the call in the round's own function that leads to it."""
+    loop: Statement | None
+    """None for a closure."""
+    is_certain: bool
+    """Whether every round runs the backward."""
+
+    def holds(self, term: Term) -> bool:
+        return term.scope is self.point.scope and (self.loop is None or term.within(self.loop))
+
+    @property
+    def terms(self) -> list[Term]:
+        return self.loop.terms() if self.loop else self.point.scope.terms
+
+
+def retains_graph(backward: Term) -> bool:
+    flags = [backward.keyword(name) for name in ("retain_graph", "retain_variables", "create_graph")]
+    return any(flag and not flag.is_constant(False, None) for flag in flags)
+
+
+class Rounds:
+    def __init__(self, gradients: Gradients, models: Models) -> None:
+        self.gradients, self.models = gradients, models
+        self.values, self.calls, self.aliases = gradients.values, gradients.calls, gradients.aliases
+
+    @memoised
+    def around(self, backward: Term) -> list[Round]:
+        """The innermost repetition on each way to a backward."""
+        found, pending = [], [(backward, True, 0)]
+        for point, was_certain, depth in pending:
+            loop = next(iter(point.statement.loops()), None)
+            is_certain = was_certain and is_certain_in(point, loop)
+            handovers = self.calls.objects.handovers(point.scope)
+            if loop or any(map(self.models.is_lbfgs, handovers)):
+                found.append(Round(backward, point, loop, is_certain))
+            elif depth < _MAX_CALLER_DEPTH:
+                pending += ((call, is_certain, depth + 1) for call in self.calls.callers(point.scope) + handovers)
+        return found
+
+    @memoised
+    def functions(self, round_: Round) -> dict[Scope, Term]:
+        """The functions that a round runs, each with the first of its own calls that leads there."""
+        calls = (term for term in reversed(round_.terms) if term.op is Op.CALL)
+        return {function: call for call in calls for function in self.calls.reachable(call)}
+
+    def runs(self, round_: Round, term: Term) -> bool:
+        return round_.holds(term) or term.scope in self.functions(round_)
+
+    def steps(self, round_: Round) -> list[Term]:
+        """The optimizer steps that go with a round."""
+        around = [] if round_.loop else self.calls.objects.handovers(round_.point.scope)
+        inner = (call for function in self.functions(round_) for call in function.calls)
+        return [call for call in (*round_.terms, *around, *inner) if self.models.may_be_step(call)]
+
+    def forwards(self, result: Term, backward: Term) -> Iterator[Term]:
+        """The computations behind `result` whose saved tensors the backward uses, and so frees; the nearest first."""
+        computed = filter(self.gradients.saves_something, self.gradients.history([result], local=False))
+        nearest = sorted(computed, key=lambda term: (term.scope is not result.scope, place(term)))[:_MAX_FORWARDS]
+        return (term for term in nearest if self.gradients.reaches(term, backward))
+
+    def is_spent(self, result: Term, round_: Round) -> bool:
+        """Whether `result` hangs on a forward pass that the round makes and backpropagates through."""
+        return any(self.runs(round_, term) for term in self.forwards(result, round_.backward))
+
+    def stale_inputs(self, round_: Round) -> Iterator[Term]:
+        """The assignments outside the round whose graph every round backpropagates through again."""
+        rebound = {term.label for term in round_.terms if term.op is Op.BIND}
+        reads = (term for term in self.gradients.history(round_.point.args) if term.op is Op.NAME)
+        inputs = (read for read in reads if round_.holds(read) and read.label not in rebound)
+        for bind in sorted({each for read in inputs for each in self.aliases.definitions(read)}, key=place):
+            is_attached = bind.op is Op.BIND and self.values.value(bind).may(Is.NODE)
+            if (
+                is_attached
+                and self.gradients.reaches(bind, round_.backward)
+                and any(self.forwards(bind, round_.backward))
+            ):
+                yield bind
+
+    def needs_retained_graph(self, backward: Term, cut: Term) -> bool:
+        """Whether a backward still needs `retain_graph` once the graph of `cut` is gone."""
+        loop = next(iter(backward.statement.loops()), None)
+        severed = self.gradients.fate(cut).reach.terms | self.gradients.history([cut])
+        for term in self.gradients.history(backward.args):
+            if not self.values.value(term).may(Is.NODE):
+                continue
+            is_own = loop is None or term.within(loop)
+            if term not in severed and (not is_own or self._is_brought_in(term)):
+                return True
+            backwards = self.gradients.fate(term).backwards if is_own and self.gradients.saves_something(term) else []
+            if any(use.user is not backward for use in backwards):
+                return True
+        return False
+
+    def _is_brought_in(self, term: Term) -> bool:
+        """Whether it holds something from an earlier round or another function."""
+        sources = self.calls.feeds(term) if term.op in (Op.NAME, Op.ATTR) else []
+        return term.op in (Op.PARAM, Op.LOOP) or any(source.scope is not term.scope for source in sources)
