@@ -45,6 +45,7 @@ def test_joined_values_keep_their_shape_and_gain_a_graph(joining):
         "Variable(loss.data, requires_grad=True)",
         "torch.tensor(loss, requires_grad=True)",
         "loss.clone().detach().requires_grad_(True)",
+        "torch.tensor(loss.item())\nfinal.requires_grad = True",
     ],
 )
 def test_rewrapped_loss(wrapped):

@@ -102,6 +102,28 @@ FAULTY = {
         """,
         "box = model(x)\n(box[:, 0] * box[:, 1] + box[:, 1] + box[:, 2]).sum().backward()",
     ),
+    "two buffers for one cell": (
+        """
+        cell, hs, cs = nn.LSTMCell(3, 3), torch.zeros(5, 3), torch.zeros(5, 3)
+        for t in range(4):
+            hs[t + 1], cs[t + 1] = cell(model(x[t]), (hs[t], cs[t]))
+        hs[-1].sum().backward()
+        """,
+        """
+        cell, state = nn.LSTMCell(3, 3), None
+        for row in x:
+            state = cell(model(row), state)
+        state[0].sum().backward()
+        """,
+    ),
+    "a running product": (
+        "s = model(x)\nfor t in range(1, 4):\n    s[t] *= s[t - 1]\ns.sum().backward()",
+        "model(x).cumprod(0).sum().backward()",
+    ),
+    "an in-place layer after a sigmoid": (
+        "act = nn.LeakyReLU(inplace=True)\nact(torch.sigmoid(model(x))).sum().backward()",
+        "torch.sigmoid(model(x)).sum().backward()",
+    ),
     "a scaled sigmoid": (
         "p = torch.sigmoid(model(x))\np *= y\np.sum().backward()",
         "(torch.sigmoid(model(x)) * y).sum().backward()",

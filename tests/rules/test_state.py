@@ -102,6 +102,28 @@ FAULTY = {
             criterion(model(x), goal).backward()
             optimizer.step()
         """,
+    "last output as the next target": """
+        class Stages:
+            def __init__(self):
+                self.goal = y
+            def advance(self):
+                out = torch.tanh(model(x))
+                criterion(out, self.goal).backward()
+                optimizer.step()
+                self.goal = outCUT
+        stages = Stages()
+        for _ in range(3):
+            stages.advance()
+        """,
+    "one fit feeds the next": """
+        def fit(net, goal):
+            for _ in range(2):
+                out = torch.tanh(net(x))
+                criterion(out, goal).backward()
+            return out
+        first = fit(nn.Linear(3, 3), y)CUT
+        fit(model, first)
+        """,
     "a table of targets": """
         table = {0: y}
         for stage in range(1, 4):

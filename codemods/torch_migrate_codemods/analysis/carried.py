@@ -19,6 +19,10 @@ class State(NamedTuple):
     round: Round
 
 
+def _reads_from(sources: list[Term], store: Term) -> bool:
+    return store in sources or (store.op is Op.SET_ITEM and store.args[-1] in sources)
+
+
 class Carried:
     def __init__(self, rounds: Rounds) -> None:
         self.rounds, self.gradients = rounds, rounds.gradients
@@ -81,14 +85,17 @@ class Carried:
     # Attributes, outer variables and list slots
 
     def _cells(self, round_: Round, stores: list[Term]) -> Iterator[Term]:
-        """Those that the round only ever updates from their own earlier value, and never resets."""
+        """Those that the round never resets: it reads them first, or only updates them from their earlier value."""
         cells = defaultdict(list)
         for store in stores:
             if cell := self._cell(store, round_):
                 cells[cell].append(store)
         for writers in cells.values():
             last = writers[-1]
-            is_recurrent = all(map(self._feeds_itself, writers)) and not self._may_be_cut(writers)
+            is_attached = all(self.gradients.holds_graph(store.args[-1]) for store in writers)
+            if not is_attached or self._may_be_cut(writers):
+                continue
+            is_recurrent = all(map(self._feeds_itself, writers)) or self._is_read_first(writers, round_)
             if is_recurrent and self.gradients.reaches(
                 last.args[-1] if last.op is Op.SET_ITEM else last, round_.backward
             ):
@@ -109,12 +116,24 @@ class Carried:
         boxes = self.calls.boxes(store.args[0]) if key_of(store) is not None else []
         return (*boxes, key_of(store)) if boxes and not any(self.rounds.runs(round_, box) for box in boxes) else None
 
+    def _is_read_first(self, writers: list[Term], round_: Round) -> bool:
+        """Whether the one function that writes it reads it into the backward beforehand."""
+        first = min(writers, key=lambda store: store.order)
+        earlier = (
+            term for term in first.scope.terms if precedes(term, first) and term.op in (Op.NAME, Op.ATTR, Op.INDEX)
+        )
+        reads = (
+            read for read in earlier if self.rounds.runs(round_, read) and _reads_from(self.calls.feeds(read), first)
+        )
+        is_local = all(store.scope is first.scope for store in writers)
+        return is_local and any(self.gradients.reaches(read, round_.backward) for read in reads)
+
     def _feeds_itself(self, store: Term) -> bool:
-        """Whether the value stored has a graph, and is computed from what the same place held before."""
+        """Whether the value stored is computed from what the same place held before."""
         value = store.args[-1]
-        history = self.gradients.history([value], local=False) if self.gradients.holds_graph(value) else set()
+        history = self.gradients.history([value], local=False)
         reads = (term for term in history if term.op in (Op.NAME, Op.ATTR, Op.INDEX, Op.UNSET))
-        return any(not {store, value}.isdisjoint(self.calls.feeds(read)) for read in reads)
+        return any(_reads_from(self.calls.feeds(read), store) for read in reads)
 
     # Buffers
 

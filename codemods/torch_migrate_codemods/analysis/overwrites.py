@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torch_migrate_codemods.analysis import torch_api
-from torch_migrate_codemods.analysis.flow import Use
+from torch_migrate_codemods.analysis.flow import Reach, Use
 from torch_migrate_codemods.analysis.models import Models
 from torch_migrate_codemods.analysis.order import precedes, repeats_without
 from torch_migrate_codemods.analysis.saving import Saving
@@ -28,6 +28,18 @@ class Spoiled(NamedTuple):
     reads: list[Term]
     """Its operands that share the tensor's storage; none if the tensor is its result."""
     backward: Term | None
+
+    @property
+    def ends(self) -> dict[str, Term]:
+        return {"saved": self.saver} | ({"backward()": self.backward} if self.backward else {})
+
+
+def _reads(use: Use, reach: Reach) -> list[Term]:
+    """The expressions at the site of a use that hold the tensor, looking into tuples written out there."""
+    given = list(use.site.args[1:] if use.stack else [use.operand])
+    for term in given:
+        given += term.args if term.op is Op.BOX else ()
+    return [term for term in given if term in reach.terms and term.op is not Op.BOX]
 
 
 class Overwrites:
@@ -68,21 +80,20 @@ class Overwrites:
                 else self.aliases.reach_in(origin, write.scope)
             )
             for use in reach.uses:
-                keeps = not use.nesting and use.site.scope is write.scope and self.saving.keeps_operand(use)
-                if (
-                    keeps
-                    and surely
-                    and self.may_be_copy(use.operand, surely=True) > self.may_be_copy(target, surely=True)
-                ):
-                    continue
-                if use.site is not write and (keeps or (keeps is None and not surely)):
-                    reads = [arg for arg in use.site.args if arg in reach.holders] if use.stack else [use.operand]
-                    yield Spoiled(use.site, reads, None), origin
+                is_own_input = use.site is write and (write.op is not Op.UPDATE or use.operand is write.args[0])
+                if use.site.scope is write.scope and not is_own_input and self._is_kept(use, target, surely=surely):
+                    yield Spoiled(use.site, _reads(use, reach), None), origin
+
+    def _is_kept(self, use: Use, target: Term, *, surely: bool) -> bool:
+        keeps = (not use.nesting or use.user.op is Op.CALL) and self.saving.keeps_operand(use)
+        if not surely:
+            return keeps is not False
+        return bool(keeps) and (self.may_be_copy(target, surely=True) or not self.may_be_copy(use.operand, surely=True))
 
     def _pending(self, spoiled: Spoiled, write: Term, origin: Term) -> Spoiled | None:
         """With its backward filled in, if the saver's graph can be backpropagated after the write."""
         saver = spoiled.saver
-        is_earlier = precedes(saver, write)
+        is_earlier = saver is write or precedes(saver, write)
         if not is_earlier and not repeats_without(saver, write, origin):
             return None
         fate = self.gradients.fate(saver)

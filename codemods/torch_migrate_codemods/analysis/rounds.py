@@ -80,12 +80,24 @@ class Rounds:
         """Whether `result` hangs on a forward pass that the round makes and backpropagates through."""
         return any(self.runs(round_, term) for term in self.forwards(result, round_.backward))
 
+    def is_consumed(self, bind: Term) -> bool:
+        """Whether a variable is the result of a call that has already backpropagated through it."""
+        made = bind.args[0] if bind.op is Op.BIND else bind
+        call = made.args[0] if made.op is Op.ITEM else made
+        backwards = self.gradients.backwards_during(call) if call.op is Op.CALL else []
+        return any(not retains_graph(backward) and any(self.forwards(bind, backward)) for backward in backwards)
+
     def stale_inputs(self, round_: Round) -> Iterator[Term]:
         """The assignments outside the round whose graph every round backpropagates through again."""
         rebound = {term.label for term in round_.terms if term.op is Op.BIND}
         reads = (term for term in self.gradients.history(round_.point.args) if term.op is Op.NAME)
         inputs = (read for read in reads if round_.holds(read) and read.label not in rebound)
-        for bind in sorted({each for read in inputs for each in self.aliases.definitions(read)}, key=place):
+        found = {each for read in inputs for each in self.aliases.definitions(read)}
+        given = (argument for each in found if each.op is Op.PARAM for argument in self.calls.feeds(each))
+        found.update(
+            [bind for argument in given for bind in self.aliases.definitions(argument) if self.is_consumed(bind)]
+        )
+        for bind in sorted(found, key=place):
             is_attached = bind.op is Op.BIND and self.values.value(bind).may(Is.NODE)
             if (
                 is_attached

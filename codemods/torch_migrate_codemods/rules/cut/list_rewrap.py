@@ -39,7 +39,9 @@ def list_rewrap(node: ast.Call, code: Code) -> Finding | None:
     project, call = code.project, code.term(node)
     leaves = _leaves(code.term(node.args[0]), code)
     attached = [leaf for leaf in leaves if code.value(leaf).has_graph]
-    backwards = project.gradients.fate(call).backwards if attached and project.values.may_build_graph(call) else []
+    backwards = (
+        project.gradients.fate_if_uncut(call).backwards if attached and project.values.may_build_graph(call) else []
+    )
     if not backwards:
         return None
     is_crash = all(code.value(use.operand).lacks_graph for use in backwards)

@@ -4,7 +4,7 @@ from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.flow import Use
 from torch_migrate_codemods.analysis.terms import Op
 from torch_migrate_codemods.analysis.value import Is
-from torch_migrate_codemods.edits import replace
+from torch_migrate_codemods.edits import remove, replace
 from torch_migrate_codemods.findings import Finding, manual, unsafe
 from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.symptom import Symptom
@@ -33,14 +33,8 @@ def loss_rewrap(node: ast.Call, code: Code) -> Finding | None:
         features.pow(2).sum().backward()
         slope = features.grad
     """
-    flag = keyword(node, "requires_grad")
-    if identifier(node.func) == "requires_grad_" and isinstance(node.func, ast.Attribute):
-        wrapped = node.func.value if all(is_literal(arg, True) for arg in node.args) else None
-        source = wrapped and _unwrapped(wrapped)
-        source = source if source is not wrapped and wrapped and not code.value(wrapped).has_graph else None
-    else:
-        is_leaf = flag and is_literal(flag.value, True) and identifier(node.func) in _WRAPPERS
-        source = _unwrapped(node) if is_leaf and code.value(node).is_tensor else None
+    flagging = _later_flag(node, code)
+    source = _source(node, code, is_flagged=flagging is not None)
     if source is None or not code.value(source).may(Is.NODE) or code.value(source).may(Is.BOX):
         return None
     project, leaf = code.project, code.term(node)
@@ -52,10 +46,36 @@ def loss_rewrap(node: ast.Call, code: Code) -> Finding | None:
         return None
     message = f"this new leaf cuts {code.quote(source)} off from backward(), so its model gets no gradient"
     if code.value(source).is_single or any(use.user is fate.backwards[0].user for use in uses):
-        fix = unsafe("use the tensor itself", replace(node, "{}", source))
+        fix = unsafe("use the tensor itself", replace(node, "{}", source), *([remove(flagging)] if flagging else []))
     else:
         fix = manual("use the tensor itself to train its model, or `.detach()` alone to keep it frozen")
     return Finding(node, message, fix, {"backward()": fate.backwards[0].user})
+
+
+def _source(node: ast.Call, code: Code, *, is_flagged: bool) -> ast.expr | None:
+    """The tensor that `node` makes a new leaf of."""
+    wrapped: ast.expr = node
+    if isinstance(node.func, ast.Attribute) and node.func.attr == "requires_grad_":
+        wrapped, is_flagged = node.func.value, all(is_literal(arg, True) for arg in node.args)
+        is_flagged = is_flagged and not code.value(wrapped).has_graph
+    elif flag := keyword(node, "requires_grad"):
+        is_flagged = is_literal(flag.value, True)
+    source = _unwrapped(wrapped)
+    is_cut = any(identifier(part) in (*_WRAPPERS, "detach", "data") for part in ast.walk(wrapped))
+    return source if is_flagged and is_cut and source is not wrapped and code.value(node).is_tensor else None
+
+
+def _later_flag(node: ast.Call, code: Code) -> ast.stmt | None:
+    """For `loss = <node>`, a `loss.requires_grad = True` that follows."""
+    statement = code.parent(node)
+    if not isinstance(statement, ast.Assign) or identifier(node.func) not in _WRAPPERS + _COPIES:
+        return None
+    block = code.document.block(statement)
+    wanted = f"{ast.unparse(statement.targets[0])}.requires_grad"
+    following = block[block.index(statement) + 1 :][:1]
+    return next(
+        (s for s in following if ast.unparse(s) in (f"{wanted} = True", f"{wanted}_()", f"{wanted}_(True)")), None
+    )
 
 
 def _unwrapped(node: ast.expr) -> ast.expr:

@@ -8,21 +8,20 @@ from torch_migrate_codemods.edits import Edit, Template, insert_before, replace
 from torch_migrate_codemods.findings import Finding, manual, safe_if
 from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.rules.inplace.shared import (
-    STATEMENTS,
+    NODES,
     InPlace,
-    Statement,
+    Node,
     finding,
     in_place,
     spoiled_by,
-    target_of,
 )
 from torch_migrate_codemods.symptom import Symptom
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 
 
-@rule("TM402", "activation-write", on=STATEMENTS, stage=Stage.FAULTS, symptoms=(Symptom.IN_PLACE,))
-def activation_write(node: Statement, code: Code) -> Finding | None:
+@rule("TM402", "activation-write", on=NODES, stage=Stage.FAULTS, symptoms=(Symptom.IN_PLACE,))
+def activation_write(node: Node, code: Code) -> Finding | None:
     """`h += x` overwrites an activation that autograd has saved.
 
     ReLU, sigmoid, tanh, softmax and exp keep their result for backward, and a layer keeps its input. `h = h + x`
@@ -46,7 +45,7 @@ def activation_write(node: Statement, code: Code) -> Finding | None:
     spoiled = spoiled_by(write, code) if write else []
     if write is None or not spoiled or (write.is_indexed and all(each.reads for each in spoiled)):
         return None
-    is_leaf = code.value(target_of(write, code)).may(Is.LEAF)
+    is_leaf = code.value(write.target).may(Is.LEAF)
     if is_leaf or not isinstance(write.tensor, ast.Name | ast.Attribute) or code.is_grad_off(write.tensor):
         return finding(write, spoiled, manual("write after the backward, or to a copy"), code)
     fix = safe_if(not _is_seen_elsewhere(write, code), "write to a new tensor", _out_of_place(write, code))
@@ -66,7 +65,7 @@ def _out_of_place(write: InPlace, code: Code) -> Edit:
 
 def _is_seen_elsewhere(write: InPlace, code: Code) -> bool:
     """Whether the tensor is the caller's, or is held under another name or in a container."""
-    aliases, target = code.project.aliases, target_of(write, code)
+    aliases, target = code.project.aliases, write.target
     origins = aliases.origins(target)
     if any(origin.op is Op.PARAM or origin.scope is not target.scope for origin in origins):
         return True

@@ -2,16 +2,17 @@ import ast
 
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.overwrites import Spoiled
+from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import replace
 from torch_migrate_codemods.findings import Finding, Fix, manual, safe
 from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.rules.inplace.rows import as_list_of_rows
-from torch_migrate_codemods.rules.inplace.shared import STATEMENTS, InPlace, Statement, finding, in_place, spoiled_by
+from torch_migrate_codemods.rules.inplace.shared import NODES, InPlace, Node, finding, in_place, spoiled_by
 from torch_migrate_codemods.symptom import Symptom
 
 
-@rule("TM401", "buffer-write", on=STATEMENTS, stage=Stage.FAULTS, symptoms=(Symptom.IN_PLACE,))
-def buffer_write(node: Statement, code: Code) -> Finding | None:
+@rule("TM401", "buffer-write", on=NODES, stage=Stage.FAULTS, symptoms=(Symptom.IN_PLACE,))
+def buffer_write(node: Node, code: Code) -> Finding | None:
     """A tensor is written by index after part of it was read into the graph.
 
     `c[k - 1]` is a view, and all views of a tensor share one version counter. Writing `c[k]` therefore spoils
@@ -59,7 +60,12 @@ def _fix(write: InPlace, spoiled: list[Spoiled], code: Code) -> Fix:
         return safe("keep the rows in a list", *edits)
     reads = dict.fromkeys(read for each in spoiled for read in each.reads)
     nodes = [code.node(read) for read in reads]
+    is_boxed = any(code.value(read).may(Is.BOX) for read in reads)
     is_written_through = any(w.use.stack for read in reads for w in code.project.aliases.writes(read))
-    if is_written_through or not all(node and isinstance(getattr(node, "ctx", ast.Load()), ast.Load) for node in nodes):
+    if (
+        is_boxed
+        or is_written_through
+        or not all(node and isinstance(getattr(node, "ctx", ast.Load()), ast.Load) for node in nodes)
+    ):
         return manual("give the computation a clone of what it reads, or write the result to a new tensor")
     return safe("clone what is read from it", *(replace(node, "{}.clone()", node) for node in nodes if node))

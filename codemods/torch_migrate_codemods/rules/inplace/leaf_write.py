@@ -6,12 +6,12 @@ from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import NO_GRAD, wrap
 from torch_migrate_codemods.findings import Finding, manual, safe
 from torch_migrate_codemods.registry import Stage, rule
-from torch_migrate_codemods.rules.inplace.shared import STATEMENTS, Statement, in_place, target_of
+from torch_migrate_codemods.rules.inplace.shared import NODES, Node, in_place
 from torch_migrate_codemods.symptom import Symptom
 
 
-@rule("TM403", "leaf-write", on=STATEMENTS, stage=Stage.FAULTS, symptoms=(Symptom.LEAF_WRITE,))
-def leaf_write(node: Statement, code: Code) -> Finding | None:
+@rule("TM403", "leaf-write", on=NODES, stage=Stage.FAULTS, symptoms=(Symptom.LEAF_WRITE,))
+def leaf_write(node: Node, code: Code) -> Finding | None:
     """A parameter, or a view of one, is written in place while grad is on.
 
     Autograd cannot record a write to a leaf, since its gradient would refer to values that no longer exist. An
@@ -31,7 +31,7 @@ def leaf_write(node: Statement, code: Code) -> Finding | None:
     write = in_place(node, code)
     if write is None:
         return None
-    target = target_of(write, code)
+    target = write.target
     value, origins = code.value(target), code.project.aliases.origins(target)
     if not value.may(Is.LEAF) or not code.project.values.may_build_graph(write.term) or _follows_freezing(write.term):
         return None
@@ -49,9 +49,17 @@ def leaf_write(node: Statement, code: Code) -> Finding | None:
         or write.term.scope.name == "forward"
     ):
         return Finding(
-            node, message, manual("write to a clone to train through it, or under `no_grad` to set it"), related
+            write.statement,
+            message,
+            manual("write to a clone to train through it, or under `no_grad` to set it"),
+            related,
         )
-    return Finding(node, message, safe("write under `torch.no_grad()`", wrap(node, node, NO_GRAD)), related)
+    return Finding(
+        write.statement,
+        message,
+        safe("write under `torch.no_grad()`", wrap(write.statement, write.statement, NO_GRAD)),
+        related,
+    )
 
 
 def _follows_freezing(write: Term) -> bool:

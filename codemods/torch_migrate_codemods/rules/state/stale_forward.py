@@ -57,7 +57,8 @@ def _fix(bind: Term, round_: Round, code: Code) -> Fix | None:
     calls = (term for term in project.rounds.forwards(bind, backward) if term.op is Op.CALL)
     sources = [project.models.of(call.args[0]) for call in calls if not project.calls.operation(call)]
     is_trained = any(models & others for models in sources for others in stepped)
-    is_foreign = bool(stepped and sources) and all(stepped + sources) and not is_trained
+    is_apart = bool(stepped and sources) and all(stepped + sources) and not is_trained
+    is_foreign = is_apart or project.rounds.is_consumed(bind)
     if retains_graph(backward) and not (is_trained or (is_foreign and _was_stepped(bind, sources, code))):
         return None
     released = without_retain_graph(backward, bind, code)
@@ -67,7 +68,7 @@ def _fix(bind: Term, round_: Round, code: Code) -> Fix | None:
     is_only_here = all(use.user is backward for use in project.gradients.fate(bind).backwards)
     if is_foreign and is_only_here and value and home.value(bind).is_tensor:
         edit = elsewhere(home.document, replace(value, "{}.detach()", value))
-        return safe_if(not retains_graph(backward), "detach it: no optimizer here trains its model", edit, *released)
+        return safe_if(not retains_graph(backward), "detach it: it is a constant here", edit, *released)
     return manual("compute it inside if its model is to be trained, else detach it")
 
 
