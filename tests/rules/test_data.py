@@ -18,6 +18,10 @@ from tests.support import clean, findings, fixed, found, run_snippet
         ("z = 0\nz += model(x).sum().data\nz = z[0]", "z = 0\nz += model(x).sum().detach()\nz = z.item()"),
         ("model.weight.data.normal_(0, std=0.1)", "nn.init.normal_(model.weight, 0, std=0.1)"),
         ("nn.init.eye(model.weight.data)", "nn.init.eye_(model.weight)"),
+        (
+            "torch.neg(model.bias.data, out=model.bias.data)",
+            "torch.neg(model.bias.detach(), out=model.bias.detach())",
+        ),
         ("x.data.fill_(1)", "x.fill_(1)"),
         ("z = model.bias.data.zero_()", "z = model.bias.detach().zero_()"),
         ("model.bias.data[1:] = 0", "with torch.no_grad():\n    model.bias[1:] = 0"),

@@ -245,7 +245,7 @@ class Gradients:
                 return self.values.is_grad_off(user)
             if operation.effect is Effect.CREATE:
                 return (use.is_receiver and operation.name.startswith("new")) or operation.name.endswith("_like")
-            return operation.name not in ("numpy", "backward")
+            return operation.name not in ("numpy", "backward") and "out" not in user.label
         if user.op is Op.CALL:
             return self.calls.libraries(user) in (["builtins.len"], ["builtins.isinstance"])
         if user.op is Op.SET_ITEM:
@@ -254,5 +254,5 @@ class Gradients:
             )
         if user.op in (Op.BINARY, Op.UNARY):
             others = (self.values.value(arg) for arg in user.args if arg is not use.operand)
-            return not any(other.may(Is.ARRAY | Is.TEXT) for other in others)
+            return not any(other.may(Is.ARRAY) or other.only(Is.TEXT) for other in others)
         return user.op in (Op.COMPARE, Op.INDEX, Op.ITEM) or (user.op is Op.UPDATE and self.values.is_grad_off(user))

@@ -71,7 +71,9 @@ def _could_copy(data: Data, value: ast.expr, code: Code) -> bool:
     if not code.project.aliases.is_fresh(code.term(value)) or _is_storage_held(data, code):
         return False
     calls = [identifier(part.func) for part in ast.walk(value) if isinstance(part, ast.Call)]
-    is_reworked = any(same_code(part, data.tensor) for part in ast.walk(value) if isinstance(part, ast.expr))
+    sizes = (part for part in ast.walk(value) if identifier(part) in ("size", "shape"))
+    measured = {inner for size in sizes for inner in ast.walk(size)}
+    is_reworked = any(same_code(part, data.tensor) for part in ast.walk(value) if part not in measured)
     changes_type = any(name in ("cuda", "cpu", "double", "half", "to", "type") for name in calls)
     return not changes_type and (not is_reworked or _has_shape_of(value, data.tensor, code))
 
