@@ -124,6 +124,14 @@ FAULTY = {
         first = fit(nn.Linear(3, 3), y)CUT
         fit(model, first)
         """,
+    "a target stored ahead of its backward": """
+        goals = [y]
+        for _ in range(3):
+            goal = goals[-1]
+            guess = torch.tanh(model(x))
+            goals.append(guessCUT)
+            criterion(guess, goal).backward()
+        """,
     "a table of targets": """
         table = {0: y}
         for stage in range(1, 4):
@@ -337,6 +345,12 @@ CORRECT = {
                 total += model(row).sum()
             return total
         episode().backward()
+        """,
+    "a list whose newest item is the loss": """
+        losses = []
+        for _ in range(3):
+            losses.append(criterion(model(x), y))
+            losses[-1].backward()
         """,
     "a list that is emptied": """
         pending = []

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from torch_migrate_codemods.analysis.code import Code
-from torch_migrate_codemods.analysis.order import precedes
+from torch_migrate_codemods.analysis.order import is_certain_in, precedes
 from torch_migrate_codemods.analysis.rounds import Round, retains_graph
 from torch_migrate_codemods.analysis.terms import Op, Term
 from torch_migrate_codemods.findings import Finding, safe_if
@@ -13,7 +13,7 @@ from torch_migrate_codemods.symptom import Symptom
 
 @rule("TM421", "stored-target", on=STORES, stage=Stage.FAULTS, symptoms=(Symptom.SECOND_BACKWARD, Symptom.IN_PLACE))
 def stored_target(node: Store, code: Code) -> Iterator[Finding]:
-    """An output is stored with its graph after its backward, and a later backward reaches it.
+    """An output is stored with its graph, and a backward after its own reaches it.
 
     The next stage or a replay reads it as a target, and its backward walks into the earlier network, whose graph
     is freed and whose weights have moved on. A new model instance does not help, and `retain_graph=True` only
@@ -52,18 +52,30 @@ def stored_target(node: Store, code: Code) -> Iterator[Finding]:
 
 
 def _spent_at(stored: Term, backward: Term, code: Code) -> Term | None:
-    """The call before the store, in the same loop, that has already backpropagated through its graph."""
-    project = code.project
-    history = project.gradients.history([stored])
+    """The call in the same loop that backpropagates through the stored graph before anything reads it back."""
+    gradients, rounds = code.project.gradients, code.project.rounds
     for loop in stored.statement.loops():
-        for call in stored.scope.calls:
-            if call.within(loop) and precedes(call, stored) and backward in project.gradients.backwards_during(call):
-                round_ = Round(backward, call, loop, is_certain=True)
-                feeds = project.gradients.history(call.args)
-                is_shared = call in history or any(
-                    t.op is Op.CALL and t.within(loop) and project.gradients.holds_graph(t) for t in history & feeds
-                )
-                is_working = retains_graph(backward) and not project.rounds.steps(round_)
-                if is_shared and not is_working and project.rounds.is_spent(stored, round_):
-                    return call
+        calls = (term for term in loop.terms() if term.op is Op.CALL and backward in gradients.backwards_during(term))
+        for call in calls:
+            round_ = Round(backward, call, loop, is_certain_in(call, loop))
+            is_working = retains_graph(backward) and not rounds.steps(round_)
+            is_first = precedes(call, stored) or _is_read_only_next_round(stored, round_, code)
+            if is_first and not is_working and _shares_graph(stored, round_, code) and rounds.is_spent(stored, round_):
+                return call
     return None
+
+
+def _is_read_only_next_round(stored: Term, round_: Round, code: Code) -> bool:
+    reached = code.project.gradients.fate(stored).reach.terms
+    containers = {t.spelling for t in stored.statement.terms() if t in reached and t.order != stored.order} - {()}
+    reads = [t for t in round_.terms if t.spelling in containers and t.statement is not stored.statement]
+    is_innermost = round_.loop is stored.statement.loops()[0]
+    return is_innermost and round_.is_certain and bool(reads) and all(precedes(read, stored) for read in reads)
+
+
+def _shares_graph(stored: Term, round_: Round, code: Code) -> bool:
+    """Whether the stored value comes out of the round's backward call, or from a computation that went into it."""
+    gradients = code.project.gradients
+    history = gradients.history([stored])
+    shared = (term for term in history & gradients.history(round_.point.args) if term.op is Op.CALL)
+    return round_.point in history or any(round_.holds(term) and gradients.holds_graph(term) for term in shared)
