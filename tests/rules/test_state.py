@@ -352,6 +352,15 @@ CORRECT = {
             losses.append(criterion(model(x), y))
             losses[-1].backward()
         """,
+    "a total that travels by builtins": """
+        total, other = 0, 0
+        for row in x:
+            total += model(row).sum()
+            other += model(row).mean()
+        dict(loss=total)['loss'].backward()
+        setattr(criterion, 'kept', other)
+        criterion.kept.backward()
+        """,
     "a list that is emptied": """
         pending = []
         for step in range(4):

@@ -12,8 +12,12 @@ from torch_migrate_codemods.analysis.terms import Op, Scope, Term
 from torch_migrate_codemods.analysis.torch_api import Effect
 from torch_migrate_codemods.analysis.value import Is
 
-_DIFFERENTIABLE_BUILTINS = ("builtins.sum", "builtins.max", "builtins.min", "builtins.abs", "builtins.pow")
-_CUTTING_LIBRARIES = ("builtins.", "numpy.", "math.", "json.", "logging.", "matplotlib.", "torch.save", "sys.")
+_ARITHMETIC = {f"builtins.{name}" for name in ("abs", "max", "min", "pow", "sum")}
+_CUTTING_FUNCTIONS = {torch_api.VARIABLE, torch_api.PARAMETER, "torch.save"} | {
+    f"builtins.{name}"
+    for name in torch_api.words("bool float format hasattr int isinstance len print repr round str type")
+}
+_CUTTING_LIBRARIES = ("json.", "logging.", "math.", "matplotlib.", "numpy.", "sys.")
 _REWRAPS = torch_api.words("Variable as_tensor from_numpy new_tensor numpy tensor")
 _MAX_HISTORY = 3_000
 _PRINTING_METHODS = torch_api.words("add_scalar debug format info warning write")
@@ -54,12 +58,10 @@ class Gradients:
             is_differentiable = operation.effect in torch_api.DIFFERENTIABLE or operation.is_in_place
             is_kept = is_differentiable or operation.name == "requires_grad_"
             return is_kept and operation.name not in torch_api.INTEGER_CASTS and operand in operation.inputs
-        libraries = self.calls.libraries(user)
         if any(
-            name.startswith(_CUTTING_LIBRARIES) or name in (torch_api.VARIABLE, torch_api.PARAMETER)
-            for name in libraries
+            name in _CUTTING_FUNCTIONS or name.startswith(_CUTTING_LIBRARIES) for name in self.calls.libraries(user)
         ):
-            return any(name in _DIFFERENTIABLE_BUILTINS for name in libraries)
+            return False
         return not self.calls.is_backward(user) and user.method not in _PRINTING_METHODS
 
     def onward(self, use: Use) -> list[Term]:
@@ -100,21 +102,16 @@ class Gradients:
 
     def fate_if_uncut(self, term: Term) -> Fate:
         """The fate that the graph would have if unwrapping and wrapping again did not end it."""
+        return self.fate_of(follow(self.calls, [term], self._onward_if_uncut))
 
-        def onward(use: Use) -> list[Term]:
-            user = use.user
-            is_rewrap = user.op is Op.CALL and (
-                user.args[0].label in _REWRAPS or str(user.args[0].label).endswith("Tensor")
-            )
-            is_rewrap |= user.op is Op.BINARY and self.values.value(user).may(Is.ARRAY)
-            is_exported = user.method == "detach" and any(u.label in ("cpu", "numpy") for u in user.users)
-            return (
-                [user]
-                if is_rewrap or is_exported or (user.op is Op.ATTR and user.label == "data")
-                else self.onward(use)
-            )
-
-        return self.fate_of(follow(self.calls, [term], onward))
+    def _onward_if_uncut(self, use: Use) -> list[Term]:
+        user = use.user
+        callee = str(user.args[0].label) if user.op is Op.CALL else ""
+        is_unwrapped = user.op is Op.ATTR and user.label == "data"
+        is_exported = callee == "detach" and any(outer.label in ("cpu", "numpy") for outer in user.users)
+        is_in_numpy = user.op is Op.BINARY and self.values.value(user).may(Is.ARRAY)
+        is_wrapped = callee in _REWRAPS or callee.endswith("Tensor")
+        return [user] if is_unwrapped or is_exported or is_in_numpy or is_wrapped else self.onward(use)
 
     def fate_of_source(self, term: Term) -> Fate:
         """The fate of the tensor that an expression holds, by all of its names and not through this use alone."""
@@ -143,7 +140,7 @@ class Gradients:
             return False
         if operation := self.calls.operation(user):
             return operation.is_method and not self.values.value(user.receiver).may(Is.TENSOR | Is.FROM_TENSOR)
-        is_known = any(name.startswith(("builtins.", "torch.")) for name in self.calls.libraries(user))
+        is_known = any(name in _ARITHMETIC or name.startswith("torch.") for name in self.calls.libraries(user))
         return not is_known and not self.values.value(user.args[0]).only(Is.MODULE)
 
     @memoised
@@ -209,12 +206,8 @@ class Gradients:
             return
         if operation and operation.effect in (Effect.NUMBER, Effect.EXPORT, Effect.INSPECT):
             return
-        if (
-            not with_storage
-            and term.op is Op.CALL
-            and self.values.value(term).lacks_graph
-            and not self.holds_graph(term)
-        ):
+        is_plain = term.op is Op.CALL and self.values.value(term).lacks_graph and not self.holds_graph(term)
+        if is_plain and not with_storage:
             return
         yield from term.args
         yield from self.calls.feeds(term)
@@ -222,37 +215,3 @@ class Gradients:
             yield from self.calls.contents(term, None)
         if term.op is Op.BIND and self.values.value(term).may(Is.TENSOR):
             yield from (value for write in self.aliases.writes(term) for value in write.values)
-
-    def is_wanted(self, term: Term) -> bool:
-        """Whether it could make any difference if `term` had a graph. Looks no further than its function."""
-        if term.scope.is_class:
-            return True
-        reach = follow(self.calls, [term], self.onward, leave=False)
-        is_kept = any(held.op in (Op.SET_ATTR, Op.PARAM) or held.scope is not term.scope for held in reach.terms)
-        is_unread = any(held.op is Op.BIND and not held.users and held.label != "_" for held in reach.terms)
-        return (
-            bool(reach.exits) or is_unread or reach.escapes or is_kept or not all(map(self._ignores_graph, reach.uses))
-        )
-
-    def _ignores_graph(self, use: Use) -> bool:
-        user = use.user
-        if self.aliases.write_of(use):
-            return False
-        if user.op is Op.ATTR:
-            return user.label in torch_api.METADATA - {"requires_grad"}
-        if operation := self.calls.operation(user):
-            if operation.is_in_place and use.operand in operation.inputs:
-                return self.values.is_grad_off(user)
-            if operation.effect is Effect.CREATE:
-                return (use.is_receiver and operation.name.startswith("new")) or operation.name.endswith("_like")
-            return operation.name not in ("numpy", "backward") and "out" not in user.label
-        if user.op is Op.CALL:
-            return self.calls.libraries(user) in (["builtins.len"], ["builtins.isinstance"])
-        if user.op is Op.SET_ITEM:
-            return user.args[1] is use.operand or (
-                self.values.is_grad_off(user) and self.values.value(user.args[0]).is_tensor
-            )
-        if user.op in (Op.BINARY, Op.UNARY):
-            others = (self.values.value(arg) for arg in user.args if arg is not use.operand)
-            return not any(other.may(Is.ARRAY) or other.only(Is.TEXT) for other in others)
-        return user.op in (Op.COMPARE, Op.INDEX, Op.ITEM) or (user.op is Op.UPDATE and self.values.is_grad_off(user))

@@ -206,6 +206,14 @@ class ExpressionLowering(ABC):
         callee, args = self.expression(node.func), self.expressions(node.args)
         keys: list[str | None] = ["*" if isinstance(arg, ast.Starred) else None for arg in node.args]
         named = [self.expression(keyword.value) for keyword in node.keywords]
+        if (
+            callee.op is Op.NAME
+            and callee.label == "dict"
+            and named
+            and not args
+            and all(keyword.arg for keyword in node.keywords)
+        ):
+            return self.add(Op.BOX, tuple(keyword.arg for keyword in node.keywords), named, node)
         if "*" not in keys and (result := self._container_call(callee, args, node)):
             return result
         if callee.op is Op.ATTR and callee.label in _ATTRIBUTE_SETTERS and len(args) == 2 and args[0].op is Op.CONST:

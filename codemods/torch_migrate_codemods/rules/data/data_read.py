@@ -1,6 +1,8 @@
 import ast
 
 from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.relevance import graph_matters
+from torch_migrate_codemods.analysis.terms import Op
 from torch_migrate_codemods.edits import drop_attribute, rename
 from torch_migrate_codemods.findings import Finding, manual, safe_if
 from torch_migrate_codemods.registry import rule
@@ -34,7 +36,7 @@ def data_read(node: ast.Attribute, code: Code) -> Finding | None:
     project, term, tensor = code.project, code.term(node), code.term(data.tensor)
     for write in project.aliases.writes(term):
         site = write.use.site if write.use.site.scope is term.scope else term
-        if write.resizes and code.version < (1, 1) and write.use.operand.op is not write.term.op:
+        if write.resizes and code.version < (1, 1):
             message = f"resizing what {code.quote(node)} gave used to resize the tensor too, and no longer does"
             return Finding(
                 node, message, manual("resize the tensor itself, or a clone"), {"is resized": write.term}, fades=True
@@ -62,10 +64,10 @@ def _is_scalar_index(node: ast.expr, code: Code) -> bool:
 
 def _can_go(data: Data, code: Code) -> bool:
     term = code.term(data.node)
-    if not code.project.gradients.is_wanted(term):
+    if not graph_matters(term, code.project.gradients):
         return True
     # `keep = w.data` holds on to the old storage when `w.data` is assigned; `keep = w` would not.
-    rebound = (store.args[0] for store in code.summary.named.get("data", ()) if store.op.name == "SET_ATTR")
+    rebound = (store.args[0] for store in code.summary.named.get("data", ()) if store.op is Op.SET_ATTR)
     is_swapped = any(other.label == identifier(data.tensor) and not code.project.objects.of(other) for other in rebound)
     is_kept = isinstance(
         code.parent(data.node), ast.Assign | ast.Tuple | ast.List | ast.ListComp | ast.Call | ast.Return
