@@ -24,6 +24,8 @@ C = TypeVar("C", bound=Check)
 class Stage(IntEnum):
     """Fixes are made a stage at a time, because the later ones erase what the earlier ones go by."""
 
+    PREPARE = 0
+    """Read Python 2, whose evidence goes with a file's first edit, and make the fixes that the rest build on."""
     MEANING = 1
     """Spell out what the old idioms implied."""
     IDIOMS = 2
