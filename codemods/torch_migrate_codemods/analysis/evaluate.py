@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from torch_migrate_codemods.analysis import shapes, torch_api
+from torch_migrate_codemods.analysis import dtypes, shapes, torch_api
 from torch_migrate_codemods.analysis.aliases import Aliases
 from torch_migrate_codemods.analysis.flow import call_of, is_slicing, key_of
 from torch_migrate_codemods.analysis.objects import Instance
@@ -23,9 +23,11 @@ from torch_migrate_codemods.analysis.value import (
     NUMBER,
     OBJECT,
     PARAMETER,
+    SCALARS,
     TENSOR,
     TEXT,
     TRUTH,
+    TYPING,
     UNKNOWN,
     Is,
     Value,
@@ -232,7 +234,7 @@ class Evaluator(Results):
         if name == "data":
             found = NOTHING
             if owner.may(Is.TENSOR | Is.FROM_TENSOR):
-                found |= Value(Is.TENSOR | Is.FROM_DATA | owner.flags & DTYPES, owner.shape)
+                found |= Value(Is.TENSOR | Is.FROM_DATA | owner.flags & (TYPING | SCALARS), owner.shape)
             if owner.may(Is.UNKNOWN | Is.ARRAY) and not owner.may(Is.FROM_TENSOR):
                 found |= UNKNOWN.with_flags(Is.FROM_DATA, without=GRAPHS)
             return found
@@ -258,10 +260,17 @@ class Evaluator(Results):
         ):
             found |= UNKNOWN
         if container.may(Is.TENSOR | Is.ARRAY | Is.UNKNOWN):
-            rest = container.flags & ~(KINDS & ~(Is.TENSOR | Is.ARRAY | Is.UNKNOWN))
-            shape = ANY_SHAPE if container.may(Is.UNKNOWN) else shapes.indexed(container.shape, index, self.value)
-            found |= Value(rest, shape)
+            found |= self._part_of_tensor(container, index)
         return found | Value(container.flags & (Is.MODULE | Is.TEXT))
+
+    def _part_of_tensor(self, tensor: Value, index: Term | None) -> Value:
+        flags = tensor.flags & ~SCALARS & ~(KINDS & ~(Is.TENSOR | Is.ARRAY | Is.UNKNOWN))
+        shape = ANY_SHAPE if tensor.may(Is.UNKNOWN) else shapes.indexed(tensor.shape, index, self.value)
+        parts = () if index is None else index.args if index.op is Op.BOX else (index,)
+        may_be_integers = all(self.value(part).may(Is.NUMBER | Is.UNKNOWN | SCALARS) for part in parts)
+        if tensor.may(Is.TENSOR | Is.FROM_TENSOR) and may_be_integers and shape in ((), ANY_SHAPE):
+            flags |= Is.ELEMENT if shape else Is.ZERO_DIM
+        return Value(flags, shape)
 
     def items(self, term: Term) -> Value:
         container = self.value(term)
@@ -270,7 +279,7 @@ class Evaluator(Results):
         if container.may(Is.BOX | Is.OBJECT) and not sources:
             return found | UNKNOWN
         if container.may(Is.TENSOR | Is.ARRAY | Is.UNKNOWN):
-            found |= Value(container.flags & ~(Is.BOX | Is.SEQUENCE), shapes.indexed(container.shape, None, self.value))
+            found |= self._part_of_tensor(container, None)
         return found
 
     # Operators
@@ -296,19 +305,19 @@ class Evaluator(Results):
         return found | self._numeric(term, operands, merged)
 
     def _numeric(self, term: Term, operands: list[Value], merged: Value) -> Value:
-        flags = merged.flags & (Is.TENSOR | Is.FROM_TENSOR | Is.FROM_DATA)
+        flags = merged.flags & (Is.TENSOR | Is.FROM_TENSOR | Is.FROM_DATA | Is.FROM_VARIABLE)
         for kind in (Is.UNKNOWN, Is.ARRAY):
             if merged.may(kind) and all(operand.may(Is.UNKNOWN | Is.ARRAY | Is.NUMBER) for operand in operands):
                 flags |= kind
         if all(operand.may(Is.NUMBER) for operand in operands):
             flags |= Is.NUMBER
+        if all(operand.may(Is.NUMBER | SCALARS) or not operand.may(Is.TENSOR) for operand in operands):
+            flags |= merged.flags & SCALARS
         shape = ANY_SHAPE if term.label is ast.MatMult else shapes.broadcast(operands)
         if term.op is Op.COMPARE:
-            return Value(flags | Is.MASK, shape)
-        if merged.may(Is.FLOAT) or term.label is ast.Div:
-            flags |= Is.FLOAT
-        if term.label is not ast.Div and all(operand.may(Is.INTEGER | Is.MASK) for operand in operands):
-            flags |= merged.flags & (Is.INTEGER | Is.MASK)
+            return Value(flags | Is.MASK | Is.BOOL, shape)
+        is_complement = term.label is ast.Sub and term.args[0].is_constant(1) and operands[1].may(Is.BOOL | Is.BYTE)
+        flags |= Is.FLOAT if term.label is ast.Div else dtypes.promoted(operands[is_complement:])
         if term.op is Op.UPDATE:
             flags |= operands[0].flags & GRAPHS
         return Value(flags if self.is_grad_off(term) else flags | self.graph_from(operands), shape)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
 
-from torch_migrate_codemods.analysis import shapes, torch_api
+from torch_migrate_codemods.analysis import dtypes, shapes, torch_api
 from torch_migrate_codemods.analysis.calls import Calls, Operation
 from torch_migrate_codemods.analysis.flow import GETTERS
 from torch_migrate_codemods.analysis.objects import Instance, Made, Object
@@ -27,8 +27,10 @@ from torch_migrate_codemods.analysis.value import (
     PARAMETER,
     TEXT,
     TRUTH,
+    TYPING,
     UNKNOWN,
     Is,
+    Shape,
     Value,
     join,
     sequence,
@@ -173,17 +175,33 @@ class Results(ABC):
         name = layer.maker.rpartition(".")[2]
         inputs = [self.value(arg) for arg in call.args[1:]]
         if torch_api.is_loss(name):
-            is_scalar = shapes.is_reducing_loss(layer.call)
-            return Value(Is.TENSOR | Is.FLOAT | self.graph_from(inputs), () if is_scalar else ANY_SHAPE)
+            flags = Is.TENSOR | Is.FLOAT | self.graph_from(inputs)
+            return Value(flags | Is.ZERO_DIM, ()) if shapes.is_reducing_loss(layer.call) else Value(flags, ANY_SHAPE)
         if name.endswith("DataParallel") and self.objects.callees(call):
             return NOTHING
+        result = ACTIVATION._replace(shape=self.shape_after(layer, inputs[0].shape if inputs else ANY_SHAPE))
         if name in torch_api.RECURRENT:
             given = inputs[0].flags if inputs else Is.TENSOR
-            output = Value(given & Is.PACKED) | (ACTIVATION if given & ~Is.PACKED else NOTHING)
-            return sequence(output, ACTIVATION if name != "LSTM" else sequence(ACTIVATION))
-        if name == "Linear" and inputs:
-            return ACTIVATION._replace(shape=shapes.after_linear(inputs[0].shape, layer.call))
-        return ACTIVATION
+            output = Value(given & Is.PACKED) | (result if given & ~Is.PACKED else NOTHING)
+            return sequence(output, result if name != "LSTM" else sequence(result))
+        return result
+
+    def shape_after(self, layer: Object, shape: Shape | None) -> Shape | None:
+        """The shape that one of torch's layers makes of another."""
+        if not isinstance(layer, Made):
+            return ANY_SHAPE
+        if layer.maker != "torch.nn.Sequential":
+            return shapes.after_layer(layer.maker, layer.call, shape)
+        if not layer.call.positional or "add_module" in layer.call.scope.summary.named:
+            return ANY_SHAPE
+        return self.shape_through(layer.call.positional, shape)
+
+    def shape_through(self, layers: Iterable[Term], shape: Shape | None) -> Shape | None:
+        """The same for the arguments of an `nn.Sequential`."""
+        for term in layers:
+            made = self.objects.of(term) if term.op is Op.CALL and self.calls.libraries(term) else ()
+            shape = self.shape_after(next(iter(made)), shape) if len(made) == 1 else ANY_SHAPE
+        return shape
 
     def _of_unknown(self, call: Term) -> Value:
         callee = self.value(call.args[0])
@@ -223,7 +241,7 @@ class Results(ABC):
         if name in (torch_api.VARIABLE, torch_api.PARAMETER):
             flag = call.keyword("requires_grad") or next(iter(call.positional[1:]), None)
             is_leaf = not flag.is_constant(False) if flag else name == torch_api.PARAMETER
-            flags = Is.TENSOR | first.flags & DTYPES | (Is.LEAF if is_leaf else Is(0))
+            flags = Is.TENSOR | Is.FROM_VARIABLE | first.flags & TYPING | (Is.LEAF if is_leaf else Is(0))
             return Value(flags, first.shape) if first.flags else NOTHING
         if name in ("copy.copy", "copy.deepcopy") or name.startswith("torch.nn.init."):
             return first
@@ -240,6 +258,8 @@ class Results(ABC):
             return sequence(ACTIVATION if creates_graph else Value(Is.TENSOR | Is.FLOAT, ANY_SHAPE))
         if name.startswith("torch.") and name.rpartition(".")[2] in torch_api.PACKERS:
             return Value(Is.PACKED)
+        if name == "torch.nn.utils.rnn.pad_packed_sequence":
+            return sequence(ACTIVATION, Value(Is.TENSOR | dtypes.LONG, (None,)))
         if name.startswith("torch.optim.") and name.count(".") == 2:
             return Value(Is.OPTIMIZER)
         if torch_api.is_layer(name):
@@ -280,53 +300,37 @@ class Results(ABC):
             return sequence(INTEGER) if name in ("size", "stride") and len(call.args) == 1 else INTEGER
         if name == "backward" or (name == "type" and len(call.args) == 1):
             return OBJECT
-        flags = self._kind(operation, first) | self._dtype(operation, first) | self._graph(operation, first)
+        dtype = dtypes.of_operation(operation, first, self.value, self.names)
+        flags = self._kind(operation, first) | dtype | self._graph(operation, first) | self._scalar(operation, first)
         result = Value(flags, shapes.of_operation(operation, first, self.value))
         if effect is Effect.SPLIT:
             return sequence(result)
         if name in torch_api.PAIRS and (name in ("sort", "topk") or not shapes.reduces_everything(operation)):
             other = operation.argument(1, "dim", "other")
             along = self.value(other) if other and name in ("max", "min") else INTEGER
-            pair = sequence(result, result.with_flags(Is.INTEGER, without=DTYPES | GRAPHS))
+            pair = sequence(result, result.with_flags(dtypes.LONG, without=TYPING | GRAPHS))
             return (pair if along.may(Is.NUMBER | Is.UNKNOWN) else NOTHING) | (
                 result if along.may(Is.TENSOR | Is.UNKNOWN) else NOTHING
             )
         return result
 
+    @staticmethod
+    def _scalar(operation: Operation, first: Value) -> Is:
+        if torch_api.is_loss(operation.name):
+            return Is.ZERO_DIM if shapes.is_reducing_loss(operation.call) else Is(0)
+        if operation.effect is Effect.REDUCE and shapes.reduces_everything(operation):
+            return Is.ZERO_DIM
+        is_same_shape = operation.effect in (Effect.POINTWISE, Effect.CONVERT, Effect.DETACH)
+        return first.flags & Is.ZERO_DIM if is_same_shape else Is(0)
+
     def _kind(self, operation: Operation, first: Value) -> Is:
-        origin = Is(0) if operation.effect is Effect.CREATE and not operation.is_method else first.flags & Is.FROM_DATA
+        is_new = operation.effect is Effect.CREATE and not operation.is_method
+        origin = Is(0) if is_new else first.flags & (Is.FROM_DATA | Is.FROM_VARIABLE)
         if not operation.is_method or operation.name in torch_api.TENSOR_ONLY:
             return Is.TENSOR | origin
         hint = Is.FROM_TENSOR if operation.name in torch_api.TENSOR_LIKE or operation.effect is Effect.REDUCE else Is(0)
         kind = first.flags & (Is.TENSOR | Is.UNKNOWN | Is.FROM_TENSOR | Is.ARRAY | Is.MODULE)
         return kind | origin | (hint if first.may(Is.UNKNOWN) else Is(0))
-
-    def _dtype(self, operation: Operation, first: Value) -> Is:
-        name, effect = operation.name, operation.effect
-        if dtype := operation.call.keyword("dtype"):
-            spelled = self.names.qualified(dtype) or ""
-            return Is.FLOAT if "float" in spelled or "double" in spelled else DTYPES if not spelled else Is.INTEGER
-        if effect is Effect.COMPARE or name in ("bool", "byte", "BoolTensor", "ByteTensor"):
-            return Is.MASK
-        if effect is Effect.INDICES or name.removesuffix("Tensor").lower() in (
-            *torch_api.INTEGER_CASTS,
-            "randint",
-            "randperm",
-        ):
-            return Is.INTEGER
-        if name in ("arange", "as_tensor", "from_numpy", "full", "tensor", "to", "type", "type_as"):
-            return DTYPES
-        is_new = effect is Effect.CREATE and not operation.is_method and not name.endswith("_like")
-        if (
-            is_new
-            or name in torch_api.FLOAT_CASTS
-            or name in torch_api.SAVES_RESULT
-            or (name not in torch_api.EFFECTS and not operation.is_method)
-        ):
-            return Is.FLOAT
-        if name == "sum" and first.may(Is.MASK):
-            return first.flags & Is.FLOAT | Is.INTEGER
-        return join([first, *map(self.value, operation.inputs[1:])]).flags & Is.FLOAT | first.flags & DTYPES
 
     def _graph(self, operation: Operation, first: Value) -> Is:
         name, effect, call = operation.name, operation.effect, operation.call

@@ -1,5 +1,6 @@
 """The shape of what an operation returns, on today's torch."""
 
+import re
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
 
@@ -21,6 +22,12 @@ _LIKE_FIRST = torch_api.words(
     "bernoulli detach index_add index_copy index_fill masked_scatter scatter scatter_add sort"
 )
 _SAME_RANK = torch_api.words("cat chunk gather index_select multinomial narrow permute split topk transpose")
+_SPATIAL = re.compile(r"(?i)(?:adaptive_?)?(?:conv(?:_?transpose)?|(?:max|avg|lp)_?pool|\w+pad)([123])d")
+_SHAPE_KEEPING_LAYERS = re.compile(
+    r"(?:Batch|Instance|Layer|Group)Norm(?:\dd)?|Dropout(?:\dd)?|\w*ReLU6?|S?ELU|Sigmoid|Tanh|Hardtanh|Softplus"
+    r"|(?:Log)?Softmax"
+)
+_RANK_AFTER_LAYER = {"GRU": 3, "GRUCell": 2, "LSTM": 3, "LSTMCell": 2, "RNN": 3, "RNNCell": 2}
 
 
 def of_rank(rank: int) -> Shape:
@@ -94,12 +101,24 @@ def _of_literal(data: Term, value: Evaluate) -> Shape | None:
     return inner if inner in (None, ANY_SHAPE) else (length, *(inner or ()))
 
 
-def after_linear(shape: Shape | None, layer: Term) -> Shape | None:
-    """`layer` is the call that made the `nn.Linear`."""
-    if not shape or shape == ANY_SHAPE:
-        return shape
-    width = layer.keyword("out_features") or next(iter(layer.positional[1:]), None)
-    return (*shape[:-1], _constant(width) if width else None)
+def width_of(linear: Term) -> int | None:
+    """The number of outputs, given the call that made an `nn.Linear`."""
+    width = linear.keyword("out_features") or next(iter(linear.positional[1:]), None)
+    return _constant(width) if width else None
+
+
+def after_layer(maker: str, call: Term, shape: Shape | None) -> Shape | None:
+    """`call` made the layer. Convolutions and recurrent layers are taken to get batches, as they once had to."""
+    name = maker.removeprefix("torch.nn.")
+    if spatial := _SPATIAL.fullmatch(name):
+        return of_rank(int(spatial[1]) + 2)
+    if name in _RANK_AFTER_LAYER:
+        return of_rank(_RANK_AFTER_LAYER[name])
+    if name == "Linear":
+        return shape if not shape or shape == ANY_SHAPE else (*shape[:-1], width_of(call))
+    if name in ("Embedding", "Upsample"):
+        return with_rank_changed(shape, name == "Embedding")
+    return shape if _SHAPE_KEEPING_LAYERS.fullmatch(name) else ANY_SHAPE
 
 
 def reduces_everything(operation: Operation) -> bool:
@@ -134,6 +153,8 @@ def of_operation(operation: Operation, first: Value, value: Evaluate) -> Shape |
     sizes = call.positional if operation.is_method or effect is Effect.CREATE else call.positional[1:]
     if torch_api.is_loss(name):
         return () if is_reducing_loss(call) else ANY_SHAPE
+    if spatial := _SPATIAL.fullmatch(name):
+        return of_rank(int(spatial[1]) + 2)
     if name in _RANKS:
         return of_rank(_RANKS[name])
     if name in _SIZED or name.endswith("Tensor") or name in ("tensor", "new_tensor", "as_tensor"):
@@ -151,7 +172,7 @@ def of_operation(operation: Operation, first: Value, value: Evaluate) -> Shape |
         return broadcast([first, *map(value, operation.operands[1:])]) if name in _BROADCASTING else first.shape
     if effect is Effect.CONVERT or name in _LIKE_FIRST or name in torch_api.WRITES or name.endswith("_like"):
         return first.shape
-    if name in _SAME_RANK:
+    if name in _SAME_RANK or name in ("interpolate", "upsample"):
         return with_rank_changed(first.shape, 0)
     if name in ("stack", "unsqueeze"):
         return with_rank_changed(first.shape, 1)

@@ -37,10 +37,20 @@ class Is(IntFlag):
 
     FROM_TENSOR = auto()  # unknown, but computed from a tensor or used like one
     FROM_DATA = auto()  # computed from `.data`, so a plain tensor before torch 0.4
+    FROM_VARIABLE = auto()  # computed from a `Variable(...)`
+
+    # These say where it was traced to, and so still tell something after it has met an unknown value.
+    BOOL = auto()  # a comparison or a bool tensor
+    BYTE = auto()  # a uint8 tensor
+    LONG = auto()  # an integer tensor
+    ZERO_DIM = auto()  # a tensor with no dimensions
+    ELEMENT = auto()  # an item of a tensor of unknown rank
 
 
 KINDS = Is(Is.FLOAT - 1)
 DTYPES = Is.FLOAT | Is.INTEGER | Is.MASK
+TYPING = DTYPES | Is.BOOL | Is.BYTE | Is.LONG
+SCALARS = Is.ZERO_DIM | Is.ELEMENT
 GRAPHS = Is.LEAF | Is.NODE | Is.UNTRACED
 
 Shape = tuple[int | None, ...]
@@ -94,6 +104,23 @@ class Value(NamedTuple):
     @property
     def is_tensor(self) -> bool:
         return self.only(Is.TENSOR)
+
+    @property
+    def is_like_tensor(self) -> bool:
+        """Whether it is a tensor, or untraced but computed from one or used like one."""
+        return self.may(Is.TENSOR | Is.FROM_TENSOR) and self.only(Is.TENSOR | Is.UNKNOWN)
+
+    @property
+    def is_mask(self) -> bool:
+        return self.flags & DTYPES == Is.MASK
+
+    @property
+    def is_bool(self) -> bool:
+        return self.is_mask and self.may(Is.BOOL) and not self.may(Is.BYTE)
+
+    @property
+    def is_byte(self) -> bool:
+        return self.is_mask and self.may(Is.BYTE) and not self.may(Is.BOOL)
 
     @property
     def rank(self) -> int | None:

@@ -7,7 +7,7 @@ from torch_migrate_codemods.findings import Finding, safe, unsafe
 from torch_migrate_codemods.registry import Stage, rule
 
 
-@rule("TM003", "python2-division", on=(ast.BinOp, ast.AugAssign), stage=Stage.MEANING)
+@rule("TM003", "python2-division", on=(ast.BinOp, ast.AugAssign), stage=Stage.PREPARE)
 def python2_division(node: ast.BinOp | ast.AugAssign, code: Code) -> Finding | None:
     """In Python 2, `/` between integers rounded down.
 

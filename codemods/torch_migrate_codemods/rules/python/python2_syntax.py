@@ -7,7 +7,7 @@ from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.symptom import Symptom
 
 
-@rule("TM001", "python2-syntax", on=ast.Module, stage=Stage.MEANING, symptoms=(Symptom.SYNTAX,))
+@rule("TM001", "python2-syntax", on=ast.Module, stage=Stage.PREPARE, symptoms=(Symptom.SYNTAX,))
 def python2_syntax(module: ast.Module, code: Code) -> Iterator[Finding]:
     """Python 2 statements stop the whole file from compiling.
 
