@@ -19,6 +19,13 @@ MIGRATED = """
     faults/rewrap_variable_midgraph faults/parameter_cast_nonleaf
 """.split()
 KEPT = [f"keep/{path.name}" for path in sorted((CASES / "keep").iterdir())]
+MIGRATED += [
+    *(f"legacy/{name}" for name in ("before_broadcasting", "cnn_classifier", "custom_optimizer", "dqn", "gan_buffers")),
+    *(f"legacy/{name}" for name in ("instance_function", "masked_attention", "python2", "reinforce", "segmentation")),
+    "legacy/shared_actor_critic",
+    *(f"faults/{name}" for name in ("beam_integer_division", "byte_mask_complement", "keepdim_expand_square")),
+    "faults/legacy_function_instance",
+]
 
 
 @pytest.fixture

@@ -1,10 +1,11 @@
 """The examples in the rules' docstrings, which `explain` and the docs show."""
 
+import re
 from pathlib import Path
 
 import pytest
 
-from tests.support import fixed, found, run_snippet
+from tests.support import findings, fixed, found, migrated, run_snippet
 from torch_migrate.explain import reference
 from torch_migrate_codemods.registry import Stage, all_rules
 
@@ -18,27 +19,41 @@ def examples(kind):
     ]
 
 
-def version_for(rule):
-    return "2" if rule.stage is Stage.FAULTS else "0.3"
+def version_for(rule, code):
+    """An example can name its release in a first line such as `# torch 0.1`."""
+    named = re.match(r"# torch (\S+)\n", code)
+    return named[1] if named else "2" if rule.stage is Stage.FAULTS else "0.3"
+
+
+def files_of(code):
+    """An example of several files has a line such as `# models/resnet.py` ahead of each."""
+    parts = re.split(r"^# (\S+\.py)\n", code, flags=re.MULTILINE)
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
 
 
 @pytest.mark.parametrize(("rule", "before", "following"), examples("Before"))
 def test_before_becomes_after_and_runs(rule, before, following):
-    assert rule.code in dict(found(before, version=version_for(rule)))
-    after = fixed(before, version=version_for(rule), unsafe=True)
+    version = version_for(rule, before)
+    if files := files_of(before):
+        files, expected = files | {"main.py": "import torch\n"}, files_of(following[0][1])
+        assert rule in [finding.rule for finding in findings(files, version=version)]
+        assert migrated(files, version=version) == files | expected
+        return
+    assert rule.code in dict(found(before, version=version))
+    after = fixed(before, version=version, unsafe=True)
     assert [("After", after)] == following
     run_snippet(after)
 
 
 @pytest.mark.parametrize(("rule", "code", "_"), examples("Kept"))
 def test_look_alike_is_not_flagged(rule, code, _):
-    assert rule.code not in dict(found(code, version=version_for(rule)))
+    assert rule.code not in dict(found(code, version=version_for(rule, code)))
     run_snippet(code, strict=False)
 
 
 @pytest.mark.parametrize(("rule", "code", "_"), examples("Reported"))
 def test_reported_example_is_left_by_hand(rule, code, _):
-    assert (rule.code, "manual") in found(code, version=version_for(rule))
+    assert (rule.code, "manual") in found(code, version=version_for(rule, code))
 
 
 @pytest.mark.parametrize("rule", all_rules(), ids=lambda rule: rule.code)

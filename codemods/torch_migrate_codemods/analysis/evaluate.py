@@ -13,7 +13,6 @@ from torch_migrate_codemods.analysis.terms import Op, Scope, Term
 from torch_migrate_codemods.analysis.value import (
     ANY_SHAPE,
     ARRAY,
-    DTYPES,
     FLOAT,
     GRAPHS,
     INTEGER,

@@ -1,9 +1,19 @@
 """Give a library function its new name, however the file imported it."""
 
 import ast
+from collections.abc import Mapping
+from functools import lru_cache
 
 from torch_migrate_codemods.analysis.code import Code
-from torch_migrate_codemods.edits import Edit, Lib, rename, replace
+from torch_migrate_codemods.edits import Edit, Lib, remove_import, rename, replace
+from torch_migrate_codemods.edits.imports import bound_name
+from torch_migrate_codemods.edits.tidy import mentioned_names
+from torch_migrate_codemods.findings import Finding, manual, safe
+from torch_migrate_codemods.rules.python.evidence import is_guarded
+from torch_migrate_codemods.syntax.document import Document, identifier
+
+Reference = ast.Name | ast.Attribute | ast.ImportFrom
+REFERENCES = (ast.Name, ast.Attribute, ast.ImportFrom)
 
 
 def renamed_function(node: ast.Name | ast.Attribute, dotted: str, code: Code) -> list[Edit]:
@@ -21,3 +31,57 @@ def renamed_function(node: ast.Name | ast.Attribute, dotted: str, code: Code) ->
     old = code.qualified(node)
     uses = [use for use in document.nodes(ast.Name) if use.id == node.id and code.qualified(use) == old]
     return [rename(alias, new) for alias in aliases] + [rename(use, new) for use in uses if not aliases[0].asname]
+
+
+class Moves:
+    """A table of objects that have a new dotted name; a name with no dot is a builtin."""
+
+    def __init__(self, table: Mapping[str, str]) -> None:
+        self.table, self._words = table, {old.rpartition(".")[2] for old in table}
+
+    def finding(self, node: Reference, code: Code) -> Finding | None:
+        if isinstance(node, ast.ImportFrom):
+            return self._of_import(node, code)
+        is_alias = isinstance(node, ast.Name) and _imported_as(code.document).get(node.id) in self._words
+        if not (is_alias or identifier(node) in self._words) or not isinstance(node.ctx, ast.Load):
+            return None
+        old = code.qualified(node)
+        if old not in self.table or is_guarded(node, code) or not _is_plainly_imported(node, code):
+            return None
+        new = self.table[old]
+        if new.rpartition(".")[0] == old.rpartition(".")[0]:
+            edits = renamed_function(node, new, code)
+        else:
+            edits = [replace(node, "{}", Lib(new) if "." in new else new)]
+        return Finding(node, f"`{old}` is deprecated or gone", safe(f"use `{new}`", *edits))
+
+    def _of_import(self, node: ast.ImportFrom, code: Code) -> Finding | None:
+        """An import that is used here is fixed through its uses, and goes with the last of them."""
+        for alias in node.names if not node.level else ():
+            old = f"{node.module}.{alias.name}"
+            if old not in self.table or is_guarded(node, code):
+                continue
+            message = f"`{old}` is deprecated or gone"
+            if is_unused(alias, code):
+                return Finding(node, message, safe("drop the unused import", remove_import(node, [alias])))
+            if code.project.is_exported(code.document.path, bound_name(alias)):
+                return Finding(node, message, manual(f"import `{self.table[old]}` here, for the files that use it"))
+        return None
+
+
+def is_unused(alias: ast.alias, code: Code) -> bool:
+    name = bound_name(alias)
+    return name not in mentioned_names(code.document) and not code.project.is_exported(code.document.path, name)
+
+
+@lru_cache(maxsize=1)
+def _imported_as(document: Document) -> dict[str, str]:
+    return {alias.asname: alias.name for s in document.nodes(ast.ImportFrom) for alias in s.names if alias.asname}
+
+
+def _is_plainly_imported(node: ast.Name | ast.Attribute, code: Code) -> bool:
+    """False for a variable that was merely assigned the object, and for an import that has a fallback."""
+    if isinstance(node, ast.Attribute):
+        return True
+    aliases = [alias for alias in code.document.nodes(ast.alias) if bound_name(alias) == node.id]
+    return bool(aliases) and not any(is_guarded(alias, code) for alias in aliases)

@@ -1,10 +1,17 @@
 import ast
 
 from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.flow import Use, follow
+from torch_migrate_codemods.analysis.terms import Op, Term
+from torch_migrate_codemods.analysis.torch_api import words
 from torch_migrate_codemods.analysis.value import Is, Value
 from torch_migrate_codemods.edits import replace_operator
 from torch_migrate_codemods.findings import Finding, safe, unsafe
 from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.rules.python.evidence import is_imported_by_python2, is_python2
+
+_TAKE_SIZES = words("expand narrow ones rand randn repeat reshape resize_ view zeros")
+_INTEGER_ARGUMENTS = ("builtins.range", "builtins.xrange", "torch.nn.Conv", "torch.nn.Linear", "torch.nn.MaxPool")
 
 
 @rule("TM003", "python2-division", on=(ast.BinOp, ast.AugAssign), stage=Stage.PREPARE)
@@ -12,7 +19,8 @@ def python2_division(node: ast.BinOp | ast.AugAssign, code: Code) -> Finding | N
     """In Python 2, `/` between integers rounded down.
 
     Once its syntax is converted the file runs, and would divide exactly without a word. The rule applies to files
-    with Python 2 syntax and no `from __future__ import division`.
+    with Python 2 syntax or builtins and no `from __future__ import division`. In any file for torch 0.3, it also
+    applies to a quotient that becomes a size, an index or the bound of a range, where a float now raises.
 
     Before:
         print 'batches:'
@@ -23,19 +31,50 @@ def python2_division(node: ast.BinOp | ast.AugAssign, code: Code) -> Finding | N
     Kept:
         share = len(x) / 3
     """
-    if not isinstance(node.op, ast.Div) or not code.document.python2_lines or not code.uses_torch:
+    if not isinstance(node.op, ast.Div) or not (is_python2(code) or code.version.has_variables):
         return None
     if any(alias.name == "division" for alias in code.document.nodes(ast.alias)):
         return None
     operands = [code.value(term) for term in code.term(node).args]
-    if not all(map(_may_be_int, operands)) or all(value.may(Is.FLOAT) for value in operands):
+    if not all(_may_be_int(value, code) for value in operands):
         return None
     edit = replace_operator(node, "/", "//")
-    if all(value.only(Is.NUMBER) and not value.may(Is.FLOAT) for value in operands):
+    are_integers = all(value.only(Is.NUMBER | Is.TENSOR) and not value.may(Is.FLOAT) for value in operands)
+    if (are_integers and is_python2(code)) or _must_be_integer(code.term(node), code):
         return Finding(node, "Python 2 rounded this division of integers down", safe("use `//`", edit))
-    message = "Python 2 rounded this down if both sides were integers"
-    return Finding(node, message, unsafe("use `//` if they are", edit), fades=True)
+    if is_python2(code) and not all(value.may(Is.FLOAT) for value in operands):
+        message = "Python 2 rounded this down if both sides were integers"
+        return Finding(node, message, unsafe("use `//` if they are", edit), fades=True)
+    if are_integers and is_imported_by_python2(code):
+        message = "a Python 2 file imports this one, and Python 2 rounded this down"
+        return Finding(node, message, unsafe("use `//`", edit), fades=True)
+    return None
 
 
-def _may_be_int(value: Value) -> bool:
-    return value.may(Is.NUMBER | Is.UNKNOWN) and value.may(Is.INTEGER) and not value.may(Is.TENSOR | Is.FROM_TENSOR)
+def _may_be_int(value: Value, code: Code) -> bool:
+    if value.may(Is.TENSOR | Is.FROM_TENSOR):
+        # The sum of a plain tensor was a Python number.
+        is_plain = value.rank == 0 and not value.may(Is.FROM_VARIABLE | Is.FLOAT)
+        return is_plain and code.version.has_variables
+    return value.may(Is.NUMBER | Is.UNKNOWN) and value.may(Is.INTEGER)
+
+
+def _must_be_integer(quotient: Term, code: Code) -> bool:
+    def through_arithmetic(use: Use) -> list[Term]:
+        is_exact = use.user.op is Op.BINARY and use.user.label in (ast.Add, ast.Sub, ast.Mult)
+        return [use.user] if is_exact and not use.nesting else []
+
+    uses = follow(code.project.calls, [quotient], through_arithmetic).uses
+    return any(_takes_integer(use, code) for use in uses)
+
+
+def _takes_integer(use: Use, code: Code) -> bool:
+    user, calls = use.user, code.project.calls
+    if user.op is not Op.CALL:
+        is_index = user.op is Op.INDEX and user.args[1] is use.operand and code.value(user.args[0]).is_like_tensor
+        return not use.nesting and (user.op is Op.SLICE or is_index)
+    if use.is_receiver or use.nesting:
+        return False
+    if operation := calls.operation(user):
+        return operation.name in _TAKE_SIZES and (operation.is_method or use.operand in user.positional)
+    return any(name.startswith(_INTEGER_ARGUMENTS) for name in calls.libraries(user))

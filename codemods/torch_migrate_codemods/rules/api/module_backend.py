@@ -1,0 +1,36 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.edits import Joined, Lib, Template, replace
+from torch_migrate_codemods.findings import Finding, manual, safe
+from torch_migrate_codemods.registry import rule
+from torch_migrate_codemods.syntax.document import is_pure
+
+
+@rule("TM806", "module-backend", on=ast.Attribute)
+def module_backend(node: ast.Attribute, code: Code) -> Finding | None:
+    """Modules no longer have a `_backend`. Its `Embedding`, which embedding dropout used, is `F.embedding`.
+
+    There a `padding_idx` of -1 meant none; `F.embedding` takes it for the last row, which would then never learn.
+
+    Before:
+        embed, pad = nn.Embedding(5, 3), -1
+        rows = embed._backend.Embedding.apply(torch.LongTensor([4]), embed.weight, pad, None, 2, False, False)
+    After:
+        embed, pad = nn.Embedding(5, 3), -1
+        rows = F.embedding(torch.LongTensor([4]), embed.weight, None if pad == -1 else pad, None, 2, False, False)
+    Reported:
+        cell = model._backend.LSTMCell
+    """
+    if node.attr != "_backend" or not code.version.has_variables or code.project.objects.stores_named(node.attr):
+        return None
+    member = code.parent(node)
+    if not isinstance(member, ast.Attribute) or not member.attr[0].isupper() or code.qualified(node):
+        return None
+    message = "modules no longer have a `_backend`"
+    match member.attr, code.document.method_call(member):
+        case "Embedding", ("apply", ast.Call(args=[words, weight, pad, *rest], keywords=[]) as call) if is_pure(pad):
+            arguments = Joined([words, weight, Template("None if {} == -1 else {}", pad, pad), *rest])
+            edit = replace(call, "{}({})", Lib("torch.nn.functional.embedding"), arguments)
+            return Finding(node, message, safe("use `F.embedding`", edit))
+    return Finding(node, message, manual("use the public function in `torch.nn.functional`"))

@@ -1,0 +1,62 @@
+import ast
+from collections.abc import Iterator
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.value import Is
+from torch_migrate_codemods.edits import Joined, edit_arguments, rename, replace
+from torch_migrate_codemods.findings import Finding, safe
+from torch_migrate_codemods.registry import rule
+from torch_migrate_codemods.symptom import Symptom
+from torch_migrate_codemods.syntax.document import identifier
+
+KEYWORDS: dict[str, dict[str, str | None]] = {
+    "torch.autograd.backward": {"variables": "tensors", "grad_variables": "grad_tensors"},
+    "torch.cat": {"seq": "tensors", "dimension": "dim"},
+    "torch.chunk": {"tensor": "input"},
+    "torch.normal": {"means": "mean"},
+    "torch.optim.lr_scheduler.ReduceLROnPlateau": {"verbose": None},
+    "torch.split": {"split_size": "split_size_or_sections"},
+    "torch.stack": {"sequence": "tensors"},
+    "torch.unbind": {"tensor": "input"},
+    ".cuda": {"device_id": "device"},
+    ".expand_as": {"tensor": "other"},
+    ".narrow": {"dimension": "dim"},
+    ".type": {"new_type": "dtype"},
+    ".type_as": {"tensor": "other"},
+    ".unfold": {"dim": "dimension"},
+    ".view_as": {"tensor": "other"},
+}
+"""By function, or by method after a dot: the new name of each old keyword, or None if it is gone."""
+_OLD = {old for renames in KEYWORDS.values() for old in renames} | {"data_tensor", "target_tensor"}
+
+
+@rule("TM802", "renamed-keyword", on=ast.Call, symptoms=(Symptom.KEYWORD,))
+def renamed_keyword(node: ast.Call, code: Code) -> Iterator[Finding]:
+    """torch has renamed or removed keyword arguments such as `split_size=` and `device_id=`.
+
+    Before:
+        halves = torch.split(x, split_size=2)
+    After:
+        halves = torch.split(x, split_size_or_sections=2)
+    Kept:
+        halves = x.split(split_size=2)
+    """
+    if not any(given.arg in _OLD for given in node.keywords) or not code.uses_torch:
+        return
+    name = code.qualified(node.func) or _method(node, code)
+    if name.startswith("torch.utils.data.") and name.endswith(".TensorDataset"):
+        tensors = [*node.args, *(k.value for k in sorted(node.keywords, key=lambda k: k.arg or ""))]
+        fix = safe("pass them by position", replace(node, "{}({})", node.func, Joined(tensors)))
+        yield Finding(node, "`TensorDataset` no longer takes its tensors by keyword", fix)
+    renames = KEYWORDS.get(name, {})
+    for given in (given for given in node.keywords if given.arg in renames):
+        new = renames[given.arg or ""]
+        fix = safe(f"use `{new}`", rename(given, new)) if new else safe("drop it", edit_arguments(node, drop=[given]))
+        yield Finding(given, f"`{identifier(node.func)}` no longer takes `{given.arg}`", fix)
+
+
+def _method(node: ast.Call, code: Code) -> str:
+    call = code.term(node)
+    if call.method is None or code.project.calls.targets(call):
+        return ""
+    return "." + call.method if code.value(call.receiver).may(Is.TENSOR | Is.MODULE | Is.UNKNOWN) else ""

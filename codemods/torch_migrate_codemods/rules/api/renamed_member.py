@@ -1,0 +1,30 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.edits import rename
+from torch_migrate_codemods.findings import Finding, safe
+from torch_migrate_codemods.registry import rule
+
+MEMBERS = {"masked_copy": "masked_scatter", "masked_copy_": "masked_scatter_", "saved_variables": "saved_tensors"}
+
+
+@rule("TM805", "renamed-member", on=ast.Attribute)
+def renamed_member(node: ast.Attribute, code: Code) -> Finding | None:
+    """`masked_copy_` is called `masked_scatter_`, and a Function's `saved_variables` are its `saved_tensors`.
+
+    Before:
+        mixed = x.clone().masked_copy_(x > 0, y)
+    After:
+        mixed = x.clone().masked_scatter_(x > 0, y)
+    Kept:
+        class Scope:
+            saved_variables = []
+        names = Scope().saved_variables
+    """
+    if node.attr not in MEMBERS or not code.uses_torch or not isinstance(node.ctx, ast.Load):
+        return None
+    term = code.term(node)
+    if code.project.calls.feeds(term) or code.project.objects.of(term) or code.project.objects.stores_named(node.attr):
+        return None
+    new = MEMBERS[node.attr]
+    return Finding(node, f"`{node.attr}` is deprecated or gone", safe(f"use `{new}`", rename(node, new)))

@@ -1,0 +1,1 @@
+"""Calls that read as they did, and now do something else."""

@@ -1,0 +1,41 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.edits import Lib, Quoted, Template, edit_arguments, replace
+from torch_migrate_codemods.findings import Finding, manual, safe
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.rules.api.arguments import argument, is_spread
+from torch_migrate_codemods.syntax.document import is_literal, is_pure
+
+_FUNCTIONS, _LAYERS = frozenset({"upsample", "upsample_bilinear"}), frozenset({"Upsample"})
+
+
+@rule("TM702", "aligned-corners", on=ast.Call, stage=Stage.MEANING)
+def aligned_corners(node: ast.Call, code: Code) -> Finding | None:
+    """Linear upsampling aligned the corners before torch 0.4, and `upsample_bilinear`, now deprecated, always has.
+
+    Before:
+        large = F.upsample(x[None, None], scale_factor=2, mode='bilinear')
+    After:
+        large = F.interpolate(x[None, None], scale_factor=2, mode='bilinear', align_corners=True)
+    Kept:
+        large = nn.Upsample(scale_factor=2)(x[None, None])
+    """
+    function = code.library_name(node.func, "torch.nn.functional", _FUNCTIONS)
+    if function == "upsample_bilinear":
+        renamed = replace(node.func, "{}", Lib("torch.nn.functional.interpolate"))
+        options = edit_arguments(node, add={"mode": Quoted("bilinear"), "align_corners": "True"})
+        return Finding(node, "`upsample_bilinear` is deprecated", safe("use `interpolate`", renamed, options))
+    if not code.version.has_variables or not (function or code.library_name(node.func, "torch.nn", _LAYERS)):
+        return None
+    position = 3 if function else 2
+    mode = argument(node, position, "mode")
+    if argument(node, position + 1, "align_corners") or (mode is None and not is_spread(node)):
+        return None
+    if mode and is_literal(mode, "nearest"):
+        return None
+    message = "linear upsampling no longer aligns the corners"
+    if mode is None or is_spread(node) or not is_pure(mode):
+        return Finding(node, message, manual("pass `align_corners=True` if the mode is linear"), fades=True)
+    flag = "True" if isinstance(mode, ast.Constant) else Template("None if {} == {} else True", mode, Quoted("nearest"))
+    return Finding(node, message, safe("pass `align_corners`", edit_arguments(node, add={"align_corners": flag})))

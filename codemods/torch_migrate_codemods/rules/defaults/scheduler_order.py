@@ -1,0 +1,70 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.objects import Made
+from torch_migrate_codemods.analysis.terms import Term
+from torch_migrate_codemods.analysis.value import Is
+from torch_migrate_codemods.edits import insert_after, remove
+from torch_migrate_codemods.findings import Finding, manual, safe
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.syntax.document import identifier
+
+_MOVED = "# the rate of the next epoch"
+"""Tells a step that has been moved from one that was last all along."""
+
+
+@rule("TM706", "scheduler-order", on=ast.Expr, stage=Stage.PREPARE)
+def scheduler_order(node: ast.Expr, code: Code) -> Finding | None:
+    """Before torch 1.1, a scheduler's first `step()` began epoch 0; now it ends it, so each rate comes an epoch early.
+
+    A step that opens the loop moves to its end. One that was at the end already made every rate an epoch late,
+    which was seldom meant, and is reported.
+
+    Before:
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 2)
+        for epoch in range(4):
+            scheduler.step()
+            optimizer.step()
+    After:
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 2)
+        for epoch in range(4):
+            optimizer.step()
+            scheduler.step()  # the rate of the next epoch
+    Kept:
+        scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer)
+        scheduler.step(0.5)
+    Reported:
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 2)
+        for epoch in range(4):
+            optimizer.step()
+            scheduler.step()
+    """
+    step = node.value
+    if not isinstance(step, ast.Call) or identifier(step.func) != "step" or step.args or step.keywords:
+        return None
+    if code.version >= (1, 1) or _MOVED in code.document.lines[node.lineno - 1]:
+        return None
+    call = code.term(step)
+    owners = code.project.objects.of(call.receiver) if call.method else ()
+    if not any(isinstance(owner, Made) and owner.maker.startswith("torch.optim.lr_scheduler.") for owner in owners):
+        return None
+    message = "the scheduler now sets each rate one `step()` sooner"
+    if last := _end_of_round(node, call, code):
+        moved = insert_after(last, "{}", f"{code.document.source(node)}  {_MOVED}")
+        return Finding(node, message, safe("step it at the end of the loop", remove(node), moved))
+    choices = "step it once after each epoch's training, and skip the first step if the old rates must be kept"
+    return Finding(node, message, manual(choices), fades=True)
+
+
+def _end_of_round(node: ast.Expr, call: Term, code: Code) -> ast.stmt | None:
+    """The last statement of the loop, if the step comes before any training in it and every round gets that far."""
+    loop = code.parent(node)
+    if not isinstance(loop, ast.For | ast.While) or node not in loop.body[:-1]:
+        return None
+    calls = code.project.calls
+    earlier = (c for c in call.scope.calls if c.order < call.order and loop.body[0].lineno <= c.line)
+    if any(c.method == "step" or calls.targets(c) or code.value(c.args[0]).may(Is.UNKNOWN) for c in earlier):
+        return None
+    skips = (part for part in ast.walk(loop) if isinstance(part, ast.Continue))
+    inner = (next(a for a in code.document.ancestors(skip) if isinstance(a, ast.For | ast.While)) for skip in skips)
+    return None if loop in inner or not code.document.ends_line(loop.body[-1]) else loop.body[-1]

@@ -1,0 +1,1 @@
+"""Masks that became bool, and integers that became floats."""

@@ -1,0 +1,71 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.torch_api import FLOAT_CASTS, INTEGER_CASTS
+from torch_migrate_codemods.analysis.value import Is
+from torch_migrate_codemods.edits import Joined, Lib, Part, Template, edit_arguments, replace
+from torch_migrate_codemods.findings import Finding, manual, safe
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.rules.api.arguments import is_spread
+from torch_migrate_codemods.syntax.document import keyword
+
+_NAMES = frozenset({"arange", "range"})
+_CASTS = FLOAT_CASTS | INTEGER_CASTS | {"type", "type_as"}
+_RESHAPES = ("cuda", "expand", "expand_as", "repeat", "unsqueeze", "view")
+
+
+@rule("TM605", "float-range", on=ast.Call, stage=Stage.MEANING)
+def float_range(node: ast.Call, code: Code) -> Finding | None:
+    """`arange` gave floats before torch 0.4, even for integer bounds. `range`, which includes its end, is deprecated.
+
+    Before:
+        steps = torch.arange(0, 3)
+        ranks = torch.range(1, len(x))
+    After:
+        steps = torch.arange(0, 3, dtype=torch.float32)
+        ranks = torch.arange(1, len(x) + 1, dtype=torch.float32)
+    Kept:
+        positions = torch.arange(0, 3).long()
+    """
+    name = code.library_name(node.func, "torch", _NAMES)
+    if name is None or (name == "arange" and not code.version.has_variables):
+        return None
+    bounds = [code.value(arg) for arg in node.args]
+    is_typed = keyword(node, "dtype") or keyword(node, "out") or keyword(node, None) or _is_cast(node, code)
+    if name == "arange":
+        if is_typed or not all(bound.may(Is.INTEGER | Is.UNKNOWN) for bound in bounds):
+            return None
+        fix = safe("pass `dtype`", edit_arguments(node, add={"dtype": _default_type(code)}))
+        return Finding(node, "`arange` gave floats, and now gives integers for integer bounds", fix)
+    message = "`torch.range` is deprecated"
+    is_whole = all(bound.may(Is.INTEGER) and not bound.may(Is.FLOAT) for bound in bounds)
+    if len(node.args) != 2 or is_spread(node) or not is_whole or keyword(node, "step"):
+        return Finding(node, message, manual("use `torch.arange`, which leaves out the end, with a float `dtype`"))
+    start, end = node.args
+    options: list[Part] = [*node.keywords, *([] if is_typed else [Template("dtype={}", _default_type(code))])]
+    edit = replace(node, "{}({})", Lib("torch.arange"), Joined([start, _successor(end), *options]))
+    return Finding(node, message, safe("use `arange`, with one more", edit))
+
+
+def _successor(end: ast.expr) -> Part:
+    match end:
+        case ast.Constant(value=int(number)):
+            return str(number + 1)
+        case ast.BinOp(op=ast.Sub(), right=ast.Constant(value=1)):
+            return end.left
+    return Template("{} + 1", end)
+
+
+def _default_type(code: Code) -> Part:
+    files = code.project.files
+    is_changed = any("DoubleTensor" in files.texts[path] for path in files.mentioning("set_default_tensor_type"))
+    return Template("{}()", Lib("torch.get_default_dtype")) if is_changed else Lib("torch.float32")
+
+
+def _is_cast(node: ast.Call, code: Code) -> bool:
+    following = code.document.method_call(node)
+    if following is None:
+        user = code.parent(node)
+        return isinstance(user, ast.Call) and isinstance(user.func, ast.Attribute) and user.func.attr == "copy_"
+    name, call = following
+    return name in _CASTS or (name in _RESHAPES and _is_cast(call, code))

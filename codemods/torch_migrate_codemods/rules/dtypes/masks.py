@@ -1,0 +1,25 @@
+"""The spellings of a mask."""
+
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.edits import Part, Template
+from torch_migrate_codemods.syntax.document import is_literal
+
+
+def complemented(node: ast.AST) -> ast.expr | None:
+    """The `x` of `1 - x`."""
+    if not isinstance(node, ast.BinOp) or not isinstance(node.op, ast.Sub):
+        return None
+    return node.right if is_literal(node.left, 1) or is_literal(node.left, 1.0) else None
+
+
+def as_bool(mask: ast.expr, code: Code) -> Part:
+    if code.value(mask).is_bool:
+        return mask
+    match mask:
+        case ast.Call(func=ast.Attribute(attr="byte", value=inner), args=[]):
+            return as_bool(inner, code)
+        case ast.UnaryOp(op=ast.Invert(), operand=inner) if code.version < (1, 2):
+            return Template("~{}", as_bool(inner, code))
+    return Template("{}.bool()", mask)

@@ -1,0 +1,1 @@
+"""`autograd.Function` as it was before its methods became static."""

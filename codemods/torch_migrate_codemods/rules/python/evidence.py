@@ -1,0 +1,54 @@
+"""Whether a file was written for Python 2, and whether a name in it allows for both."""
+
+import ast
+import posixpath
+import re
+from functools import lru_cache
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.files import module_of
+
+_PYTHON2_NAME = re.compile(r"^[^#\n]*(?:(?<![\w.])(?:xrange|raw_input)\(|\bbasestring\b|\.has_key\()", re.MULTILINE)
+_PRINT_STATEMENT = re.compile(r"""^[ \t]*print[ \t]+['"]""", re.MULTILINE)
+_FOR_BOTH = re.compile(
+    r"\b(?:six|past|builtins|version_info|NameError)\b|\b(?:xrange|raw_input|basestring) *=|import \*"
+)
+_VERSION_TEST = re.compile(r"version|hasattr|PY[23]", re.IGNORECASE)
+
+
+def in_torch_project(code: Code) -> bool:
+    return code.uses_torch or bool(code.project.files.mentioning("torch"))
+
+
+@lru_cache(maxsize=256)
+def _has_python2_names(text: str) -> bool:
+    return bool(_PYTHON2_NAME.search(text)) and not _FOR_BOTH.search(text)
+
+
+def is_python2(code: Code) -> bool:
+    """It holds until the file's first edit, so a rule that asks belongs to `Stage.PREPARE`."""
+    document = code.document
+    return bool(document.python2_lines or _has_python2_names(document.text)) and in_torch_project(code)
+
+
+def is_imported_by_python2(code: Code) -> bool:
+    files, name = code.project.files, posixpath.basename(module_of(code.document.path))
+    importing = re.compile(rf"^[ \t]*(?:from|import) [^#\n]*\b{re.escape(name)}\b", re.MULTILINE)
+    texts = (files.texts[path] for path in files.mentioning(name) if path != code.document.path)
+    return any(importing.search(text) and (_PRINT_STATEMENT.search(text) or _has_python2_names(text)) for text in texts)
+
+
+def is_guarded(node: ast.AST, code: Code) -> bool:
+    """Whether the code has an alternative ready for a release that lacks the name."""
+    for outer in code.document.ancestors(node):
+        if isinstance(outer, ast.Try) and any(map(_catches_missing_name, outer.handlers)):
+            return True
+        if isinstance(outer, ast.If | ast.IfExp) and _VERSION_TEST.search(code.document.source(outer.test)):
+            return True
+    return False
+
+
+def _catches_missing_name(handler: ast.ExceptHandler) -> bool:
+    if handler.type is None:
+        return any(isinstance(part, ast.Import | ast.ImportFrom) for part in handler.body)
+    return re.search(r"(Import|ModuleNotFound|Name|Attribute)Error", ast.unparse(handler.type)) is not None

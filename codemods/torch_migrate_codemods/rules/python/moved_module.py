@@ -1,0 +1,74 @@
+import ast
+from collections.abc import Iterator
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.edits import Edit, rename, replace
+from torch_migrate_codemods.edits.expressions import splice
+from torch_migrate_codemods.findings import Finding, manual, safe
+from torch_migrate_codemods.registry import rule
+from torch_migrate_codemods.rules.python.evidence import in_torch_project, is_guarded
+
+RENAMED = {
+    "ConfigParser": "configparser",
+    "Queue": "queue",
+    "SocketServer": "socketserver",
+    "Tkinter": "tkinter",
+    "__builtin__": "builtins",
+    "cPickle": "pickle",
+    "copy_reg": "copyreg",
+}
+_BY_HAND = {
+    **dict.fromkeys(("StringIO", "cStringIO"), "use `io.StringIO` for text and `io.BytesIO` for bytes"),
+    "urllib2": "use `urllib.request` and `urllib.error`",
+    "urlparse": "use `urllib.parse`",
+}
+
+
+@rule("TM009", "moved-module", on=(ast.Import, ast.ImportFrom))
+def moved_module(node: ast.Import | ast.ImportFrom, code: Code) -> Iterator[Finding]:
+    """Python 3 renamed modules such as `cPickle` and `Queue`.
+
+    A pickle that Python 2 wrote may also need `encoding='latin1'` to load.
+
+    Before:
+        import cPickle
+        copy = cPickle.loads(cPickle.dumps(x))
+    After:
+        import pickle
+        copy = pickle.loads(pickle.dumps(x))
+    Kept:
+        try:
+            import cPickle as pickle
+        except ImportError:
+            import pickle
+    Reported:
+        from cStringIO import StringIO
+    """
+    if isinstance(node, ast.ImportFrom):
+        modules: list[tuple[str, ast.alias | None]] = [] if node.level else [(node.module or "", None)]
+    else:
+        modules = [(alias.name, alias) for alias in node.names]
+    for old, alias in modules:
+        if (old not in RENAMED and old not in _BY_HAND) or not in_torch_project(code) or is_guarded(node, code):
+            continue
+        if code.project.files.resolve(code.document.path, 0, old):
+            continue
+        message = f"Python 3 has no module `{old}`"
+        if old in _BY_HAND:
+            yield Finding(node, message, manual(_BY_HAND[old]))
+        else:
+            yield Finding(node, message, safe(f"import `{RENAMED[old]}`", *_edits(node, alias, old, code)))
+
+
+def _edits(node: ast.stmt, alias: ast.alias | None, old: str, code: Code) -> list[Edit]:
+    new, document = RENAMED[old], code.document
+    if alias is None:
+        return [replace(node, "{}", document.source(node).replace(old, new, 1))]
+    if alias.asname == new:
+        return [lambda draft: splice(draft, alias, *document.extent(alias), new)]
+    if alias.asname:
+        return [rename(alias, new)]
+    if code.summary.named.get(new) or code.project.is_exported(document.path, old):
+        return [rename(alias, f"{new} as {old}")]
+    uses = (use for use in document.nodes(ast.Name) if use.id == old and code.qualified(use) == old)
+    return [rename(alias, new), *(rename(use, new) for use in uses)]

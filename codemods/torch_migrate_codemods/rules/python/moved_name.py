@@ -1,0 +1,57 @@
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.findings import Finding
+from torch_migrate_codemods.registry import rule
+from torch_migrate_codemods.rules.api.renames import REFERENCES, Moves, Reference
+from torch_migrate_codemods.rules.python.evidence import in_torch_project
+
+_ABSTRACT = """Callable Container Hashable ItemsView Iterable Iterator KeysView Mapping MappingView MutableMapping
+    MutableSequence MutableSet Sequence Set Sized ValuesView"""
+MOVES = Moves(
+    {
+        **{f"collections.{name}": f"collections.abc.{name}" for name in _ABSTRACT.split()},
+        **{f"itertools.i{name}": name for name in ("filter", "map", "zip")},
+        "itertools.ifilterfalse": "itertools.filterfalse",
+        "itertools.izip_longest": "itertools.zip_longest",
+        "fractions.gcd": "math.gcd",
+        "string.letters": "string.ascii_letters",
+        "string.lowercase": "string.ascii_lowercase",
+        "string.uppercase": "string.ascii_uppercase",
+        "sys.maxint": "sys.maxsize",
+        "time.clock": "time.perf_counter",
+        **{f"numpy.{name}": name for name in ("complex", "float", "int", "object", "str")},
+        **dict.fromkeys(("numpy.Inf", "numpy.Infinity", "numpy.infty"), "numpy.inf"),
+        **dict.fromkeys(("numpy.NaN", "numpy.NAN"), "numpy.nan"),
+        "numpy.alltrue": "numpy.all",
+        "numpy.cumproduct": "numpy.cumprod",
+        "numpy.float_": "numpy.float64",
+        "numpy.product": "numpy.prod",
+        "numpy.round_": "numpy.round",
+        "numpy.sometrue": "numpy.any",
+        "numpy.string_": "numpy.bytes_",
+        "numpy.unicode_": "numpy.str_",
+        "torchvision.transforms.RandomSizedCrop": "torchvision.transforms.RandomResizedCrop",
+        "torchvision.transforms.Scale": "torchvision.transforms.Resize",
+    }
+)
+
+
+@rule("TM008", "moved-name", on=REFERENCES)
+def moved_name(node: Reference, code: Code) -> Finding | None:
+    """The standard library, NumPy and torchvision have removed names such as `np.float` and `transforms.Scale`.
+
+    A use under `try` or under a test of the version is left alone.
+
+    Before:
+        import collections
+        import numpy as np
+        is_table = isinstance(np.zeros(3, dtype=np.float), collections.Mapping)
+    After:
+        import collections
+        import numpy as np
+        is_table = isinstance(np.zeros(3, dtype=float), collections.abc.Mapping)
+    Kept:
+        import numpy as np
+        zeros = np.zeros(3, dtype=np.float32)
+    """
+    finding = MOVES.finding(node, code)
+    return finding if finding and in_torch_project(code) else None

@@ -1,0 +1,55 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.edits import Lib, replace
+from torch_migrate_codemods.findings import Finding, manual, safe
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.rules.python.evidence import in_torch_project, is_guarded
+from torch_migrate_codemods.symptom import Symptom
+
+_SUCCESSORS = {
+    "basestring": "str",
+    "long": "int",
+    "raw_input": "input",
+    "reduce": "functools.reduce",
+    "reload": "importlib.reload",
+    "unichr": "chr",
+    "unicode": "str",
+    "xrange": "range",
+}
+_BY_HAND = {"cmp": "write `(a > b) - (a < b)`", "execfile": "import the file, or `exec` its text"}
+
+
+@rule("TM004", "python2-builtin", on=ast.Name, stage=Stage.PREPARE, symptoms=(Symptom.UNDEFINED_NAME,))
+def python2_builtin(node: ast.Name, code: Code) -> Finding | None:
+    """`xrange`, `unicode`, `reduce` and other builtins of Python 2 are gone.
+
+    A name that the file defines or imports, or uses under a test of the version, is left alone.
+
+    Before:
+        steps = [2 * i for i in xrange(3)]
+    After:
+        steps = [2 * i for i in range(3)]
+    Kept:
+        xrange = range
+        steps = list(xrange(3))
+    """
+    if (node.id not in _SUCCESSORS and node.id not in _BY_HAND) or not isinstance(node.ctx, ast.Load):
+        return None
+    if not in_torch_project(code) or _may_be_defined(node, code) or is_guarded(node, code):
+        return None
+    message = f"Python 3 has no builtin `{node.id}`"
+    if node.id in _BY_HAND:
+        return Finding(node, message, manual(_BY_HAND[node.id]))
+    new = _SUCCESSORS[node.id]
+    if new in code.term(node).scope.home_of(new).bindings:
+        return Finding(node, message, manual(f"use `{new}`, after renaming the variable that hides it"))
+    return Finding(node, message, safe(f"use `{new}`", replace(node, "{}", Lib(new) if "." in new else new)))
+
+
+def _may_be_defined(node: ast.Name, code: Code) -> bool:
+    term = code.term(node)
+    if code.project.names.links(term) or code.qualified(node) not in ("", "builtins.xrange"):
+        return True
+    # Of the libraries that are imported whole, only these could supply such a name.
+    return any(star.label[1].startswith(("functools", "six", "past", "imp")) for star in code.summary.star_imports)

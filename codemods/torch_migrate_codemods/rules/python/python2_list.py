@@ -1,0 +1,65 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.flow import follow
+from torch_migrate_codemods.analysis.terms import Op
+from torch_migrate_codemods.analysis.torch_api import words
+from torch_migrate_codemods.edits.calls import enclose
+from torch_migrate_codemods.findings import Finding, safe
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.rules.python.evidence import is_python2
+from torch_migrate_codemods.syntax.document import identifier
+
+_ITERATORS = ("filter", "map", "zip")
+_VIEWS = ("items", "keys", "values")
+_CONSUMERS = words("all any dict enumerate extend filter frozenset iter join list map max min set sorted sum tuple zip")
+
+
+@rule("TM006", "python2-list", on=ast.Call, stage=Stage.PREPARE)
+def python2_list(node: ast.Call, code: Code) -> Finding | None:
+    """In Python 2, `map`, `filter`, `zip`, `range` and a dictionary's `keys` gave lists.
+
+    An iterator is empty the second time round, without a word, and none of them can be shuffled or added. In a
+    Python 2 file, `list` goes around each one that is not used up on the spot.
+
+    Before:
+        print 'pairs'
+        pairs = zip(x, y)
+    After:
+        print('pairs')
+        pairs = list(zip(x, y))
+    Kept:
+        print('pairs')
+        pairs = zip(x, y)
+    """
+    name = identifier(node.func)
+    is_method = isinstance(node.func, ast.Attribute)
+    if name not in (_VIEWS if is_method else (*_ITERATORS, "range")) or (is_method and node.args):
+        return None
+    if not is_python2(code) or _is_used_up(node, code):
+        return None
+    if not is_method and code.qualified(node.func) != f"builtins.{name}":
+        return None
+    if name == "range" and not _is_changed(node, code):
+        return None
+    return Finding(node, f"`{name}` gave a list in Python 2", safe("make it one", enclose(node, "list")))
+
+
+def _is_used_up(node: ast.Call, code: Code) -> bool:
+    match code.parent(node):
+        case ast.For() | ast.comprehension() | ast.Starred() | ast.Compare(ops=[ast.In() | ast.NotIn()]):
+            return True
+        case ast.Assign(targets=[ast.Tuple() | ast.List()]):
+            return True
+        case ast.Call(func=function):
+            return identifier(function) in _CONSUMERS
+    return False
+
+
+def _is_changed(node: ast.Call, code: Code) -> bool:
+    """Whether a range meets anything that only a list is sure to bear."""
+    uses = (use for use in follow(code.project.calls, [code.term(node)]).uses if not use.nesting)
+    return any(
+        use.is_receiver or use.user.op in (Op.BINARY, Op.UPDATE, Op.SET_ITEM) or use.user.args[0].label == "shuffle"
+        for use in uses
+    )

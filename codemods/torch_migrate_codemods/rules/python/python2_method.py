@@ -1,0 +1,68 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.terms import Op
+from torch_migrate_codemods.analysis.value import Is
+from torch_migrate_codemods.edits import rename, replace
+from torch_migrate_codemods.findings import Finding, safe
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.rules.python.evidence import in_torch_project, is_guarded
+from torch_migrate_codemods.syntax.document import identifier
+
+_VIEWS = {prefix + name: name for prefix in ("iter", "view") for name in ("items", "keys", "values")}
+_ARGUMENT_COUNTS = dict.fromkeys(_VIEWS, 0) | {"has_key": 1, "next": 0}
+
+
+@rule("TM005", "python2-method", on=ast.Call, stage=Stage.PREPARE)
+def python2_method(node: ast.Call, code: Code) -> Finding | None:
+    """Dictionaries have lost `iteritems` and `has_key`, and iterators, a DataLoader's too, have lost `next`.
+
+    Before:
+        batches = iter([x, y])
+        first = batches.next()
+        pairs = list({'a': 1}.iteritems())
+    After:
+        batches = iter([x, y])
+        first = next(batches)
+        pairs = list({'a': 1}.items())
+    Kept:
+        class Feeder:
+            def next(self):
+                return x
+        first = Feeder().next()
+    """
+    name = identifier(node.func)
+    if _ARGUMENT_COUNTS.get(name) != len(node.args) or node.keywords or not isinstance(node.func, ast.Attribute):
+        return None
+    owner, call = node.func.value, code.term(node)
+    if not in_torch_project(code) or is_guarded(node, code) or code.qualified(owner):
+        return None
+    is_builtin = _is_iterator(owner, code) if name == "next" else not code.value(owner).may(Is.OBJECT)
+    if not is_builtin or code.project.objects.callees(call) or (name != "next" and code.project.calls.targets(call)):
+        return None
+    if name == "next":
+        fix = safe("use `next(...)`", replace(node, "next({})", owner))
+    elif name == "has_key":
+        fix = safe("use `in`", replace(node, "{} in {}", node.args[0], owner))
+    elif (moved := code.document.method_call(node)) and moved[0] == "next":
+        fix = safe(f"use `{_VIEWS[name]}`", replace(moved[1], f"next(iter({{}}.{_VIEWS[name]}()))", owner))
+    else:
+        fix = safe(f"use `{_VIEWS[name]}`", rename(node.func, _VIEWS[name]))
+    return Finding(node, f"Python 3 has no method `{name}`", fix)
+
+
+def _is_iterator(node: ast.expr, code: Code) -> bool:
+    """Whether it comes from `iter`, `itertools`, `csv` or a generator. Other libraries have a `next` of their own."""
+    calls = code.project.calls
+    for definition in code.project.aliases.definitions(code.term(node)):
+        for source in (definition, *calls.feeds(definition)):
+            made = code.of(source).node(source)
+            if isinstance(made, ast.GeneratorExp):
+                return True
+            if isinstance(made, ast.Call) and (
+                identifier(made.func) in ("iter", "__iter__", "enumerate", "open")
+                or code.of(source).qualified(made.func).startswith(("itertools.", "csv."))
+                or (source.op is Op.CALL and any(function.is_generator for function in calls.targets(source)))
+            ):
+                return True
+    return False

@@ -1,0 +1,1 @@
+"""Scalars that became 0-dim tensors, and shapes that changed."""

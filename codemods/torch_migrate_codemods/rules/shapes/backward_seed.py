@@ -1,0 +1,44 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.value import Is
+from torch_migrate_codemods.edits import replace
+from torch_migrate_codemods.findings import Finding, safe
+from torch_migrate_codemods.registry import rule
+from torch_migrate_codemods.rules.api.arguments import argument, receiver
+from torch_migrate_codemods.rules.shapes.matching import is_reshaped
+from torch_migrate_codemods.syntax.document import identifier, is_pure
+
+
+@rule("TM505", "backward-seed", on=ast.Call)
+def backward_seed(node: ast.Call, code: Code) -> Finding | None:
+    """The gradient given to `backward` must now have the exact shape of the result, and a mean is 0-dim.
+
+    Before:
+        one = torch.FloatTensor([1])
+        score = model(x).mean()
+        score.backward(one)
+    After:
+        one = torch.FloatTensor([1])
+        score = model(x).mean()
+        score.backward(one.reshape(()))
+    Kept:
+        model(x).backward(y)
+    """
+    if identifier(node.func) != "backward" or code.version >= (1, 1):
+        return None
+    result, seed, operation = receiver(node), argument(node, 0, "gradient"), code.operation(node)
+    if not (result and seed and operation and operation.is_method) or isinstance(seed, ast.Starred):
+        return None
+    given, wanted = code.value(seed), code.value(result)
+    if not given.is_like_tensor or given.may(Is.NONE) or is_reshaped(code.term(seed)):
+        return None
+    if given.rank is not None and given.rank == wanted.rank:
+        return None
+    if wanted.rank == 0:
+        edit = replace(seed, "{}.reshape(())", seed)
+    elif (given.is_single or wanted.may(Is.ZERO_DIM)) and is_pure(result):
+        edit = replace(seed, "{}.reshape_as({})", seed, result)
+    else:
+        return None
+    return Finding(seed, f"{code.quote(seed)} must have the shape of the result", safe("reshape it", edit))

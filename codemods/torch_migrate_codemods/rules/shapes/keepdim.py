@@ -1,0 +1,65 @@
+import ast
+
+from torch_migrate_codemods.analysis import shapes
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.torch_api import words
+from torch_migrate_codemods.analysis.value import Is
+from torch_migrate_codemods.edits import edit_arguments
+from torch_migrate_codemods.findings import Finding, safe_if, unsafe
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.rules.api.arguments import is_spread, operands
+from torch_migrate_codemods.syntax.document import identifier, same_code
+
+_REDUCTIONS = words("max mean median min norm prod std sum var")
+
+
+@rule("TM507", "keepdim", on=ast.Call, stage=Stage.PREPARE)
+def keepdim(node: ast.Call, code: Code) -> Finding | None:
+    """In torch 0.1, a reduction along a dimension kept it, with size 1.
+
+    On a square matrix `x / x.sum(1).expand_as(x)` still runs, and divides the columns in place of the rows. That
+    form points to 0.1 even in a project that seems to be for 0.2 or 0.3, where its fix is unsafe.
+
+    Before:
+        # torch 0.1
+        shares = x / x.sum(1).expand_as(x)
+    After:
+        # torch 0.1
+        shares = x / x.sum(1, keepdim=True).expand_as(x)
+    Kept:
+        # torch 0.1
+        shares = x / x.sum()
+    """
+    if identifier(node.func) not in _REDUCTIONS or not code.version.has_variables or is_spread(node):
+        return None
+    operation = code.operation(node)
+    if operation is None or shapes.reduces_everything(operation) or not operation.operands:
+        return None
+    position = 2 if operation.name == "norm" else 1
+    dim, subject = operation.argument(position, "dim"), code.value(operation.operands[0])
+    if (
+        dim is None
+        or operation.argument(position + 1, "keepdim", "keepdims")
+        or not code.value(dim).may(Is.NUMBER | Is.UNKNOWN)
+    ):
+        return None
+    if operation.is_method and not subject.may(Is.TENSOR | Is.UNKNOWN):
+        return None
+    edit = edit_arguments(node, add={"keepdim": "True"})
+    message = "torch 0.1 kept the dimension that this reduces"
+    if code.version < (0, 2):
+        is_dim = code.value(dim).only(Is.NUMBER) or operation.name not in ("max", "min")
+        if not is_dim and code.value(dim).may(Is.TENSOR | Is.FROM_TENSOR):
+            return None
+        is_proven = is_dim and (subject.is_like_tensor or not operation.is_method)
+        return Finding(node, message, safe_if(is_proven, "pass `keepdim=True`", edit), fades=True)
+    if not dim.is_constant(0) and _is_expanded_back(node, operands(node, operation.is_method)[0], code):
+        return Finding(node, message, unsafe("pass `keepdim=True`, unless this is for 0.2 or later", edit), fades=True)
+    return None
+
+
+def _is_expanded_back(node: ast.Call, subject: ast.expr, code: Code) -> bool:
+    match code.document.method_call(node):
+        case "expand_as", ast.Call(args=[other]):
+            return same_code(other, subject)
+    return False

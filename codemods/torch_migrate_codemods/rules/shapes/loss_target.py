@@ -1,0 +1,70 @@
+import ast
+
+from torch_migrate_codemods.analysis import shapes
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.objects import Made
+from torch_migrate_codemods.analysis.terms import Term
+from torch_migrate_codemods.edits import replace
+from torch_migrate_codemods.findings import Finding, manual, safe
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.rules.api.arguments import is_spread
+from torch_migrate_codemods.rules.shapes.matching import are_matched
+from torch_migrate_codemods.syntax.document import is_pure
+
+_BROADCAST_SINCE = {
+    **dict.fromkeys(("L1Loss", "MSELoss", "SmoothL1Loss", "l1_loss", "mse_loss", "smooth_l1_loss"), (0, 4)),
+    **dict.fromkeys(("BCELoss", "binary_cross_entropy"), (1, 6)),
+}
+
+
+@rule("TM506", "loss-target", on=ast.Call, stage=Stage.MEANING)
+def loss_target(node: ast.Call, code: Code) -> Finding | None:
+    """A regression loss paired its input and target in order, whatever their shapes.
+
+    Today `(N, 1)` against `(N,)` is broadcast to `(N, N)` with only a warning, and binary cross-entropy raises.
+    Unless the two are known to have the same rank, the fix gives them one shape, which changes nothing if they had.
+
+    Before:
+        guess = model(x)[:, :1]
+        loss = criterion(guess, y[:, 0])
+    After:
+        guess = model(x)[:, :1]
+        loss = criterion(guess, y[:, 0].reshape_as(guess))
+    Kept:
+        loss = criterion(model(x), y)
+    """
+    if len(node.args) < 2 or code.version >= (1, 6) or is_spread(node) or not code.uses_torch:
+        return None
+    call = code.term(node)
+    maker = _pairing_loss(call, code)
+    if maker is None or are_matched(call.positional[0], call.positional[1], code):
+        return None
+    guess, target = node.args[:2]
+    is_plain = shapes.is_reducing_loss(maker) and not _has_weight(maker, call)
+    if is_pure(guess):
+        fix = safe("give the target the input's shape", replace(target, "{}.reshape_as({})", target, guess))
+    elif is_plain and is_pure(target):
+        fix = safe("give the input the target's shape", replace(guess, "{}.reshape_as({})", guess, target))
+    elif is_plain:
+        fix = safe("flatten both", *(replace(side, "{}.flatten()", side) for side in (guess, target)))
+    else:
+        fix = manual("give the target the input's shape")
+    return Finding(node, "this loss no longer pairs an input and a target of different shapes", fix, fades=True)
+
+
+def _pairing_loss(call: Term, code: Code) -> Term | None:
+    """The call that holds the loss's options, if everything that can be called here paired its arguments."""
+    callees = list(code.project.objects.of(call.args[0]))
+    names = [callee.maker if isinstance(callee, Made) else callee for callee in callees]
+    for callee, name in zip(callees, names, strict=True):
+        if not isinstance(name, str) or not name.startswith("torch.nn."):
+            return None
+        is_instance = isinstance(callee, Made) or name.startswith("torch.nn.functional.")
+        if not is_instance or code.version >= _BROADCAST_SINCE.get(name.rpartition(".")[2], (0, 0)):
+            return None
+    makers = [callee.call if isinstance(callee, Made) else call for callee in callees]
+    return min(makers, key=lambda maker: (shapes.is_reducing_loss(maker), repr(maker)), default=None)
+
+
+def _has_weight(maker: Term, call: Term) -> bool:
+    return "weight" in maker.label or len(maker.positional) > (2 if maker is call else 0)

@@ -1,0 +1,53 @@
+import ast
+from collections.abc import Iterator
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.terms import Op
+from torch_migrate_codemods.analysis.value import Is
+from torch_migrate_codemods.edits import replace
+from torch_migrate_codemods.findings import Finding, safe
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.rules.shapes.numbers import is_key, needs_number, needs_tensor, uses_of_scalar
+from torch_migrate_codemods.syntax.document import identifier
+
+_ITERATING = ("enumerate", "list", "set", "sorted", "tuple", "zip")
+
+
+@rule("TM502", "plain-items", on=(ast.For, ast.comprehension, ast.Call), stage=Stage.MEANING)
+def plain_items(node: ast.For | ast.comprehension | ast.Call, code: Code) -> Iterator[Finding]:
+    """Before torch 0.4, iterating over a plain vector gave Python numbers.
+
+    Before:
+        labels = torch.LongTensor([7, 2, 7])
+        names = [{7: 'cat', 2: 'dog'}[label] for label in labels]
+        classes = len(set(labels))
+    After:
+        labels = torch.LongTensor([7, 2, 7])
+        names = [{7: 'cat', 2: 'dog'}[label] for label in labels.tolist()]
+        classes = len(set(labels.tolist()))
+    Kept:
+        sums = [row.sum() for row in x]
+    """
+    if not code.version.has_variables:
+        return
+    if isinstance(node, ast.Call):
+        name = identifier(node.func) if isinstance(node.func, ast.Name) else ""
+        iterables = node.args if name in _ITERATING else []
+    else:
+        name, iterables = "", [node.iter]
+    for iterable in iterables:
+        if _gave_numbers(iterable, name == "set", code):
+            message = f"the items of {code.quote(iterable)} were Python numbers, and are tensors now"
+            yield Finding(iterable, message, safe("add `.tolist()`", replace(iterable, "{}.tolist()", iterable)))
+
+
+def _gave_numbers(iterable: ast.expr, is_hashed: bool, code: Code) -> bool:
+    value = code.value(iterable)
+    if not value.is_like_tensor or value.has_graph or value.may(Is.FROM_VARIABLE) or value.rank not in (1, None):
+        return False
+    is_vector = value.rank == 1 and value.lacks_graph
+    items = (user for user in code.term(iterable).users if user.op is Op.ITEM)
+    uses = [use for item in items for use in uses_of_scalar(item, code)]
+    is_noticed = needs_number if is_vector else is_key
+    is_wanted = (is_hashed and is_vector) or any(is_noticed(use, code) for use in uses)
+    return is_wanted and not any(needs_tensor(use, code) for use in uses)

@@ -1,0 +1,40 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.terms import Op
+from torch_migrate_codemods.edits import replace
+from torch_migrate_codemods.findings import Finding, safe_if
+from torch_migrate_codemods.registry import rule
+from torch_migrate_codemods.symptom import Symptom
+from torch_migrate_codemods.syntax.document import identifier
+
+
+@rule("TM512", "written-chunk", on=ast.Call, symptoms=(Symptom.IN_PLACE,))
+def written_chunk(node: ast.Call, code: Code) -> Finding | None:
+    """The parts that `chunk` and `split` make of a tensor with a graph can no longer be changed in place.
+
+    Copies can. The fix is unsafe if something else uses the whole tensor, which no longer sees the change.
+
+    Before:
+        gate, rest = model(x).chunk(2)
+        gate.sigmoid_()
+    After:
+        gate, rest = [part.clone() for part in model(x).chunk(2)]
+        gate.sigmoid_()
+    Kept:
+        gate, rest = model(x).chunk(2)
+        gate = gate.sigmoid()
+    """
+    if identifier(node.func) not in ("chunk", "split", "unbind") or code.version >= (1, 7):
+        return None
+    operation, project = code.operation(node), code.project
+    if operation is None or not operation.operands or not code.value(operation.operands[0]).has_graph:
+        return None
+    writes = (write.term for write in project.aliases.writes(operation.call) if write.term.method)
+    write = next((term for term in writes if not project.values.is_grad_off(term)), None)
+    if write is None:
+        return None
+    whole = operation.operands[0]
+    is_private = project.aliases.is_owned(whole) or (whole.op is Op.CALL and not project.aliases.base(whole))
+    fix = safe_if(is_private, "copy the parts", replace(node, "[part.clone() for part in {}]", node))
+    return Finding(node, "these parts can no longer be changed in place", fix, {"one is changed": write}, fades=True)
