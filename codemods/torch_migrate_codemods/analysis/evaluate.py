@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from torch_migrate_codemods.analysis import dtypes, shapes, torch_api
 from torch_migrate_codemods.analysis.aliases import Aliases
-from torch_migrate_codemods.analysis.flow import call_of, is_slicing, key_of
+from torch_migrate_codemods.analysis.flow import ADDERS, call_of, is_slicing, key_of
 from torch_migrate_codemods.analysis.objects import Instance
 from torch_migrate_codemods.analysis.results import Results
 from torch_migrate_codemods.analysis.solver import Query, Solver
@@ -67,11 +67,11 @@ class Evaluator(Results):
             case Op.NARROW:
                 return self._narrowed(term)
             case Op.ATTR:
-                return self._attribute(term)
+                return self._as_collected(term, self._attribute(term))
             case Op.INDEX | Op.ITEM:
                 return self._item(term)
             case Op.CALL:
-                return self.of_call(term)
+                return self._as_collected(term, self.of_call(term))
             case Op.BINARY | Op.UPDATE | Op.UNARY | Op.COMPARE:
                 return self._arithmetic(term)
         sources = self.calls.feeds(term)
@@ -83,7 +83,16 @@ class Evaluator(Results):
 
     def _as_written(self, store: Term, value: Value) -> Value:
         """Add the graph that later in-place writes give a new tensor."""
-        if not value.may(Is.TENSOR) or value.may(Is.NODE) or store.args[-1].op not in (Op.CALL, Op.BINARY):
+        return self._with_writes(store, value) if store.args[-1].op in (Op.CALL, Op.BINARY) else value
+
+    def _as_collected(self, term: Term, value: Value) -> Value:
+        """The same for a tensor that is cut from its graph and goes straight into a container."""
+        is_cut = term.label == "data" or term.method == "detach" or value.may(Is.FROM_VARIABLE)
+        is_collected = is_cut and any(user.op is Op.BOX or user.method in ADDERS for user in term.users)
+        return self._with_writes(term, value) if is_collected else value
+
+    def _with_writes(self, store: Term, value: Value) -> Value:
+        if not value.may(Is.TENSOR) or value.may(Is.NODE):
             return value
         for write in self.aliases.writes(store):
             if write.makes_leaf:

@@ -1,7 +1,7 @@
 import ast
 
 from torch_migrate_codemods.analysis.code import Code
-from torch_migrate_codemods.edits import Joined, Lib, Template, replace
+from torch_migrate_codemods.edits import Lib, replace
 from torch_migrate_codemods.findings import Finding, manual, safe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.syntax.document import is_pure
@@ -29,8 +29,8 @@ def module_backend(node: ast.Attribute, code: Code) -> Finding | None:
         return None
     message = "modules no longer have a `_backend`"
     match member.attr, code.document.method_call(member):
-        case "Embedding", ("apply", ast.Call(args=[words, weight, pad, *rest], keywords=[]) as call) if is_pure(pad):
-            arguments = Joined([words, weight, Template("None if {} == -1 else {}", pad, pad), *rest])
-            edit = replace(call, "{}({})", Lib("torch.nn.functional.embedding"), arguments)
-            return Finding(node, message, safe("use `F.embedding`", edit))
+        case "Embedding", ("apply", ast.Call(func=function, args=[_, _, pad, *_])) if is_pure(pad):
+            public = replace(function, "{}", Lib("torch.nn.functional.embedding"))
+            padding = replace(pad, "None if {} == -1 else {}", pad, pad)
+            return Finding(node, message, safe("use `F.embedding`", public, padding))
     return Finding(node, message, manual("use the public function in `torch.nn.functional`"))

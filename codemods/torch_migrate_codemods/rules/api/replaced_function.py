@@ -11,18 +11,20 @@ from torch_migrate_codemods.rules.api.arguments import is_spread, operands
 from torch_migrate_codemods.rules.python.evidence import is_guarded
 from torch_migrate_codemods.syntax.document import identifier
 
+Forms = dict[tuple[bool, ...], str]
+
 
 class Successor(NamedTuple):
     parameters: str
     """The old ones, in order. One with a default is a flag, and has to be given as a literal."""
-    forms: dict[tuple[bool, ...], str]
+    forms: Forms
     """The new expression for each setting of the flags, in terms of the other parameters."""
     is_pair: bool = False
     """Whether only the first of the two old results is still returned."""
 
 
 _SOLVE = Successor("b a", {(): "torch.linalg.solve(a, b)"}, is_pair=True)
-_CHOLESKY = {(False,): "torch.linalg.cholesky(a)", (True,): "torch.linalg.cholesky(a, upper=True)"}
+_CHOLESKY: Forms = {(False,): "torch.linalg.cholesky(a)", (True,): "torch.linalg.cholesky(a, upper=True)"}
 _TRIANGULAR = Successor(
     "b a upper=True",
     {(flag,): f"torch.linalg.solve_triangular(a, b, upper={flag})" for flag in (False, True)},

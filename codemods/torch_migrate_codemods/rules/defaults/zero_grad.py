@@ -112,7 +112,7 @@ def _is_optional(statement: Statement, around: set[Statement]) -> bool:
 
 
 def _can_vary(test: Term) -> bool:
-    """Attributes are taken for settings."""
-    if test.op in (Op.CONST, Op.ATTR):
+    """Attributes and types are taken to be settled."""
+    if test.op in (Op.CONST, Op.ATTR) or (test.op is Op.CALL and test.args[0].label == "isinstance"):
         return False
     return test.op not in (Op.COMPARE, Op.EITHER, Op.UNARY, Op.BINARY, Op.BOX) or any(map(_can_vary, test.args))

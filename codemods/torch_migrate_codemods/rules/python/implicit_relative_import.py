@@ -31,7 +31,7 @@ def implicit_relative_import(node: ast.Import | ast.ImportFrom, code: Code) -> F
         import os
     """
     files, path = code.project.files, code.document.path
-    if not files.in_package(path) or "/" not in path or getattr(node, "level", 0):
+    if not files.in_package(path) or "/" not in path or (isinstance(node, ast.ImportFrom) and node.level):
         return None
     modules = [node.module or ""] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
     sibling = next((module for module in modules if _is_sibling(module, code)), None)
