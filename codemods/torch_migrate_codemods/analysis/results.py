@@ -302,7 +302,7 @@ class Results(ABC):
             return OBJECT
         dtype = dtypes.of_operation(operation, first, self.value, self.names)
         flags = self._kind(operation, first) | dtype | self._graph(operation, first) | self._scalar(operation, first)
-        result = Value(flags, shapes.of_operation(operation, first, self.value))
+        result = Value(flags, self._shape(operation, first))
         if effect is Effect.SPLIT:
             return sequence(result)
         if name in torch_api.PAIRS and (name in ("sort", "topk") or not shapes.reduces_everything(operation)):
@@ -313,6 +313,13 @@ class Results(ABC):
                 result if along.may(Is.TENSOR | Is.UNKNOWN) else NOTHING
             )
         return result
+
+    def _shape(self, operation: Operation, first: Value) -> Shape | None:
+        is_from_list = operation.name.endswith("Tensor") and len(operation.operands) == 1 and first.only(Is.BOX)
+        if is_from_list and operation.operands[0].op is not Op.BOX and operation.call.label == (None,):
+            items = self.items(operation.operands[0])
+            return (None,) if items.only(Is.NUMBER) else ANY_SHAPE if items.flags else None
+        return shapes.of_operation(operation, first, self.value)
 
     @staticmethod
     def _scalar(operation: Operation, first: Value) -> Is:

@@ -1,6 +1,8 @@
 import ast
 
 from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.origins import origins
+from torch_migrate_codemods.analysis.terms import Op
 from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import Lib, replace
 from torch_migrate_codemods.findings import Finding, safe
@@ -52,6 +54,10 @@ def _lengths(call: ast.Call, code: Code) -> Finding | None:
     if lengths is None or code.version >= (1, 7) or not code.project.files.mentioning("cuda"):
         return None
     if not code.value(lengths).is_tensor or code.term(lengths).method == "cpu":
+        return None
+    calls = code.project.calls
+    sources = origins(calls, code.term(lengths), lambda term: [term.args[0]] if term.op is Op.ITEM else [])
+    if any(term.op is Op.CALL and f"{_MODULE}.pad_packed_sequence" in calls.libraries(term) for term in sources):
         return None
     fix = safe("add `.cpu()`", replace(lengths, "{}.cpu()", lengths))
     return Finding(lengths, "the lengths to pack by must be on the CPU", fix)

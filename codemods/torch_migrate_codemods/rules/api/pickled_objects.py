@@ -53,8 +53,8 @@ def _fits(saved: Term, uses: list[Use], code: Code) -> bool:
     """Whether `saved` holds an object, and the loaded value is used as if it were `saved`."""
     calls = code.project.calls
     if code.value(saved).may(Is.MODULE):
-        made = (use for use in uses if use.user.op is Op.CALL)
-        return any(use.user.args[0] is use.operand or use.user.method in _MODULE_USES for use in made)
+        direct = (use for use in uses if use.user.op in (Op.ATTR, Op.CALL))
+        return any(use.user.args[0] is use.operand or use.user.method in _MODULE_USES for use in direct)
     keys = {key_of(use.user) for use in uses if use.user.op in (Op.INDEX, Op.ITEM)}
     is_read = any(key in box.label for box in calls.boxes(saved) if box.op is Op.BOX for key in keys - {None})
     return is_read and any(code.value(part).may(_OBJECTS) for part in calls.contents(saved, None))

@@ -88,6 +88,10 @@ def _idle_causes(call: Term, code: Code) -> Iterator[Term]:
     step = [term for term in call.scope.calls if loop is None or term.within(loop)]
     deeper = {function: None for term in step for function in calls.reachable(term) if function.name != "__init__"}
     around = set(call.statement.chain())
+    for bind in (term for term in call.scope.terms if term.op is Op.BIND and term.statement in around):
+        value = code.value(bind)
+        if value.may(Is.MODULE) or (value.is_tensor and value.may(Is.LEAF)):
+            yield bind
     for term in (*step, *(inner for function in deeper for inner in function.calls)):
         if _runs_weights(term, code) and (_is_chosen(term.args[0]) or _is_optional(term.statement, around)):
             yield term

@@ -12,11 +12,9 @@ from torch_migrate_codemods.syntax.document import FUNCTIONS, last_line
 
 
 class Conversion:
-    """The constructor's arguments go after the tensors, or before them if an instance has to become a `partial`."""
-
     def __init__(self, old: OldFunction, sites: list[Site]) -> None:
         self.old, self.sites, self.document = old, sites, old.code.document
-        self.settings_lead = any(site.application is None for site in sites)
+        self.settings_lead = old.settings_lead(sites)
         self.context = "self" if re.search(r"\bctx\b", self.document.source(old.node)) else "ctx"
 
     def edits(self) -> Iterator[Edit]:
@@ -88,7 +86,8 @@ class Conversion:
         """The new arguments have no gradient."""
         parts = result.elts if isinstance(result, ast.Tuple) else [result]
         gradients = [self._renamed(*self.document.extent(part), backward) for part in parts]
-        if not isinstance(result, ast.Tuple) and len(self.old.methods["forward"].args.args) > 2:
+        inputs = self.old.methods["forward"].args
+        if not isinstance(result, ast.Tuple) and (len(inputs.args) > 2 or inputs.vararg):
             gradients = [f"*{gradients[0]}" if isinstance(result, ast.Name | ast.Call) else f"*({gradients[0]})"]
         nones = ["None"] * len(self.old.settings)
         text = ", ".join(nones + gradients if self.settings_lead else gradients + nones)

@@ -2,13 +2,13 @@ import ast
 
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.findings import Finding, manual, safe
-from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.functions.conversion import Conversion
 from torch_migrate_codemods.rules.functions.old_function import Obstacle, OldFunction
 from torch_migrate_codemods.syntax.document import identifier
 
 
-@rule("TM811", "instance-function", on=ast.ClassDef, stage=Stage.PREPARE)
+@rule("TM811", "instance-function", on=ast.ClassDef)
 def instance_function(node: ast.ClassDef, code: Code) -> Finding | None:
     """An `autograd.Function` can no longer be instantiated and called: its methods are static.
 

@@ -52,7 +52,7 @@ class OldFunction:
         document = self.code.document
         for method in self.methods.values():
             signature = method.args
-            is_open = signature.vararg and ("__init__" in self.methods and method.name != "backward")
+            is_open = signature.vararg and method.name == "__init__"
             is_plain = signature.args and not (is_open or signature.kwarg or signature.kwonlyargs)
             if not is_plain or method.decorator_list or not all(map(document.starts_line, method.body)):
                 raise Obstacle(f"of the form of `{method.name}`")
@@ -62,8 +62,16 @@ class OldFunction:
         own = {*self.settings, *(n.id for n in _names(constructor) if isinstance(n.ctx, ast.Store))}
         if clash := own & {*(name.id for name in _names(forward)), *(arg.arg for arg in forward.args.args)}:
             raise Obstacle(f"`__init__` and `forward` both use the name `{min(clash)}`")
-        if (self.settings and forward.args.defaults) or any(isinstance(n, ast.Return) for n in ast.walk(constructor)):
-            raise Obstacle("`__init__` cannot be joined to `forward`")
+        if any(isinstance(part, ast.Return) for part in ast.walk(constructor)):
+            raise Obstacle("`__init__` has a `return`")
+
+    def settings_lead(self, sites: list[Site]) -> bool:
+        """Whether the constructor's arguments have to go before the tensors, and not after them."""
+        signature = self.methods["forward"].args
+        must_lead = signature.defaults or signature.vararg or any(site.application is None for site in sites)
+        if must_lead and self.settings and "needs_input_grad" in self.code.document.source(self.node):
+            raise Obstacle("the positions in `needs_input_grad` would shift")
+        return bool(must_lead)
 
     def sites(self) -> list[Site]:
         project = self.code.project
@@ -79,6 +87,8 @@ class OldFunction:
         if call is None or is_spread(call):
             raise Obstacle(f"of how {where} uses it")
         application = code.document.call_of(call)
+        if application and application.keywords:
+            raise Obstacle(f"of the keywords at {where}")
         if application is None:
             self._check_stored(code.term(call), where)
         return Site(code, call, self._arguments(call, where), application)
@@ -91,8 +101,6 @@ class OldFunction:
         changed = {t.attr for name, method in self.methods.items() if name != "__init__" for t in _stores(method)}
         if initial & changed:
             raise Obstacle(f"the instance made at {where} keeps `{min(initial & changed)}` between calls")
-        if self.settings and "needs_input_grad" in self.code.document.source(self.node):
-            raise Obstacle(f"the instance made at {where} is stored, and `needs_input_grad` would shift")
 
     def _arguments(self, call: ast.Call, where: str) -> list[ast.expr | str]:
         defaults = self.methods["__init__"].args.defaults if self.settings else []

@@ -31,11 +31,21 @@ def is_python2(code: Code) -> bool:
     return bool(document.python2_lines or _has_python2_names(document.text)) and in_torch_project(code)
 
 
+@lru_cache(maxsize=4096)
+def _looks_like_python2(text: str) -> bool:
+    """Without parsing it."""
+    return _PRINT_STATEMENT.search(text) is not None or _has_python2_names(text)
+
+
 def is_imported_by_python2(code: Code) -> bool:
     files, name = code.project.files, posixpath.basename(module_of(code.document.path))
-    importing = re.compile(rf"^[ \t]*(?:from|import) [^#\n]*\b{re.escape(name)}\b", re.MULTILINE)
+    importing = rf"(?m)^[ \t]*(?:from|import) [^#\n]*\b{re.escape(name)}\b"
     texts = (files.texts[path] for path in files.mentioning(name) if path != code.document.path)
-    return any(importing.search(text) and (_PRINT_STATEMENT.search(text) or _has_python2_names(text)) for text in texts)
+    return any(_looks_like_python2(text) and re.search(importing, text) for text in texts) and in_torch_project(code)
+
+
+def may_be_python2(code: Code) -> bool:
+    return code.version.has_variables or is_python2(code) or is_imported_by_python2(code)
 
 
 def is_guarded(node: ast.AST, code: Code) -> bool:

@@ -7,7 +7,7 @@ from torch_migrate_codemods.analysis.terms import Op
 from torch_migrate_codemods.edits import Edit, replace
 from torch_migrate_codemods.findings import Finding, manual, safe
 from torch_migrate_codemods.registry import Stage, rule
-from torch_migrate_codemods.rules.python.evidence import is_guarded, is_imported_by_python2, is_python2
+from torch_migrate_codemods.rules.python.evidence import is_guarded, is_python2, may_be_python2
 
 
 @rule("TM007", "implicit-relative-import", on=(ast.Import, ast.ImportFrom), stage=Stage.PREPARE)
@@ -61,7 +61,7 @@ def _was_relative(node: ast.stmt, code: Code) -> bool:
     text, files = code.document.text, code.project.files
     if "__main__" in text or "absolute_import" in text or "sys.path" in text or is_guarded(node, code):
         return False
-    if not (code.version.has_variables or is_python2(code) or is_imported_by_python2(code)):
+    if not may_be_python2(code):
         return False
     folder, name = posixpath.split(code.document.path.removesuffix(".py"))
     if name == "__init__":

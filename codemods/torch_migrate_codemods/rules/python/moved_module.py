@@ -68,7 +68,8 @@ def _edits(node: ast.stmt, alias: ast.alias | None, old: str, code: Code) -> lis
         return [lambda draft: splice(draft, alias, *document.extent(alias), new)]
     if alias.asname:
         return [rename(alias, new)]
-    if code.summary.named.get(new) or code.project.is_exported(document.path, old):
+    is_taken = any(new in scope.bindings for scope in code.summary.scopes)
+    if is_taken or code.project.is_exported(document.path, old):
         return [rename(alias, f"{new} as {old}")]
     uses = (use for use in document.nodes(ast.Name) if use.id == old and code.qualified(use) == old)
     return [rename(alias, new), *(rename(use, new) for use in uses)]

@@ -8,7 +8,8 @@ from torch_migrate_codemods.analysis.value import Is, Value
 from torch_migrate_codemods.edits import replace_operator
 from torch_migrate_codemods.findings import Finding, safe, unsafe
 from torch_migrate_codemods.registry import Stage, rule
-from torch_migrate_codemods.rules.python.evidence import is_imported_by_python2, is_python2
+from torch_migrate_codemods.rules.python.evidence import is_imported_by_python2, is_python2, may_be_python2
+from torch_migrate_codemods.syntax.document import identifier
 
 _TAKE_SIZES = words("expand narrow ones rand randn repeat reshape resize_ view zeros")
 _INTEGER_ARGUMENTS = ("builtins.range", "builtins.xrange", "torch.nn.Conv", "torch.nn.Linear", "torch.nn.MaxPool")
@@ -31,7 +32,7 @@ def python2_division(node: ast.BinOp | ast.AugAssign, code: Code) -> Finding | N
     Kept:
         share = len(x) / 3
     """
-    if not isinstance(node.op, ast.Div) or not (is_python2(code) or code.version.has_variables):
+    if not isinstance(node.op, ast.Div) or not may_be_python2(code):
         return None
     if any(alias.name == "division" for alias in code.document.nodes(ast.alias)):
         return None
@@ -42,6 +43,8 @@ def python2_division(node: ast.BinOp | ast.AugAssign, code: Code) -> Finding | N
     are_integers = all(value.only(Is.NUMBER | Is.TENSOR) and not value.may(Is.FLOAT) for value in operands)
     if (are_integers and is_python2(code)) or _must_be_integer(code.term(node), code):
         return Finding(node, "Python 2 rounded this division of integers down", safe("use `//`", edit))
+    if isinstance(user := code.parent(node), ast.Call) and identifier(user.func) == "int":
+        return None
     if is_python2(code) and not all(value.may(Is.FLOAT) for value in operands):
         message = "Python 2 rounded this down if both sides were integers"
         return Finding(node, message, unsafe("use `//` if they are", edit), fades=True)

@@ -43,7 +43,11 @@ def python2_method(node: ast.Call, code: Code) -> Finding | None:
     if name == "next":
         fix = safe("use `next(...)`", replace(node, "next({})", owner))
     elif name == "has_key":
-        fix = safe("use `in`", replace(node, "{} in {}", node.args[0], owner))
+        parent = code.parent(node)
+        negation = parent if isinstance(parent, ast.UnaryOp) and isinstance(parent.op, ast.Not) else None
+        fix = safe(
+            "use `in`", replace(negation or node, "{} not in {}" if negation else "{} in {}", node.args[0], owner)
+        )
     elif (moved := code.document.method_call(node)) and moved[0] == "next":
         fix = safe(f"use `{_VIEWS[name]}`", replace(moved[1], f"next(iter({{}}.{_VIEWS[name]}()))", owner))
     else:

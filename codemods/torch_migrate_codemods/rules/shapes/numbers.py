@@ -13,7 +13,19 @@ _TAKE_TENSORS = ("copy_", "expand_as", "max", "min", "reshape_as", "type_as", "v
 _SEE_THE_TYPE = ("builtins.print", "builtins.repr", "builtins.round", "builtins.str", "json.", "logging.", "numpy.")
 
 
-def uses_of_scalar(term: Term, code: Code) -> list[Use]:
+def is_tensor_wanted(scalar: Term, code: Code) -> bool:
+    return any(_needs_tensor(use, code) for use in _uses_of(scalar, code))
+
+
+def is_number_wanted(scalars: list[Term], code: Code, *, is_certain: bool) -> bool:
+    """If they may as well be rows, only a use as a key in their own function shows that they were numbers."""
+    uses = [use for scalar in scalars for use in _uses_of(scalar, code)]
+    if is_certain:
+        return any(_needs_number(use, code) for use in uses)
+    return any(_is_key(use, code) and use.user.scope is scalars[0].scope for use in uses)
+
+
+def _uses_of(term: Term, code: Code) -> list[Use]:
     """Those of the scalar, and of the scalars computed from it."""
 
     def through_arithmetic(use: Use) -> list[Term]:
@@ -24,7 +36,7 @@ def uses_of_scalar(term: Term, code: Code) -> list[Use]:
     return follow(code.project.calls, [term], through_arithmetic).uses
 
 
-def needs_tensor(use: Use, code: Code) -> bool:
+def _needs_tensor(use: Use, code: Code) -> bool:
     user, calls = use.user, code.project.calls
     operation = calls.operation(user)
     if use.nesting:
@@ -40,7 +52,7 @@ def needs_tensor(use: Use, code: Code) -> bool:
     return use.is_receiver or is_torch or code.value(user.args[0]).may(Is.MODULE)
 
 
-def is_key(use: Use, code: Code) -> bool:
+def _is_key(use: Use, code: Code) -> bool:
     """Whether it looks something up in a Python container, where a tensor counts by its identity."""
     user = use.user
     if use.nesting:
@@ -52,10 +64,10 @@ def is_key(use: Use, code: Code) -> bool:
     return user.method in ("get", "setdefault") and user.positional[:1] == [use.operand]
 
 
-def needs_number(use: Use, code: Code) -> bool:
+def _needs_number(use: Use, code: Code) -> bool:
     """For a value that is known to be a scalar."""
     user = use.user
-    if user.op is Op.TEXT or is_key(use, code):
+    if user.op is Op.TEXT or _is_key(use, code):
         return True
     if user.op is Op.INDEX and not use.nesting:
         return not code.value(user.args[0]).may(Is.TENSOR | Is.FROM_TENSOR | Is.ARRAY)

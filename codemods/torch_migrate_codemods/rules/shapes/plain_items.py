@@ -7,7 +7,7 @@ from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import replace
 from torch_migrate_codemods.findings import Finding, safe
 from torch_migrate_codemods.registry import Stage, rule
-from torch_migrate_codemods.rules.shapes.numbers import is_key, needs_number, needs_tensor, uses_of_scalar
+from torch_migrate_codemods.rules.shapes.numbers import is_number_wanted, is_tensor_wanted
 from torch_migrate_codemods.syntax.document import identifier
 
 _ITERATING = ("enumerate", "list", "set", "sorted", "tuple", "zip")
@@ -43,11 +43,9 @@ def plain_items(node: ast.For | ast.comprehension | ast.Call, code: Code) -> Ite
 
 def _gave_numbers(iterable: ast.expr, is_hashed: bool, code: Code) -> bool:
     value = code.value(iterable)
-    if not value.is_like_tensor or value.has_graph or value.may(Is.FROM_VARIABLE) or value.rank not in (1, None):
+    if not value.is_tensor or value.has_graph or value.may(Is.FROM_VARIABLE) or value.rank not in (1, None):
         return False
     is_vector = value.rank == 1 and value.lacks_graph
-    items = (user for user in code.term(iterable).users if user.op is Op.ITEM)
-    uses = [use for item in items for use in uses_of_scalar(item, code)]
-    is_noticed = needs_number if is_vector else is_key
-    is_wanted = (is_hashed and is_vector) or any(is_noticed(use, code) for use in uses)
-    return is_wanted and not any(needs_tensor(use, code) for use in uses)
+    items = [user for user in code.term(iterable).users if user.op is Op.ITEM]
+    is_wanted = (is_hashed and is_vector) or is_number_wanted(items, code, is_certain=is_vector)
+    return is_wanted and not any(is_tensor_wanted(item, code) for item in items)

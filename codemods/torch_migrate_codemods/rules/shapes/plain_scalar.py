@@ -10,7 +10,7 @@ from torch_migrate_codemods.findings import Finding, safe
 from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.rules.data.data_reduction import data_reduction
 from torch_migrate_codemods.rules.data.scalar_index import scalar_index
-from torch_migrate_codemods.rules.shapes.numbers import is_key, needs_number, needs_tensor, uses_of_scalar
+from torch_migrate_codemods.rules.shapes.numbers import is_number_wanted, is_tensor_wanted
 from torch_migrate_codemods.syntax.document import identifier
 
 
@@ -36,16 +36,13 @@ def plain_scalar(node: ast.Call | ast.Subscript, code: Code) -> Finding | None:
     if not code.version.has_variables or not (_is_element(node) or _is_total(node, code)):
         return None
     value, term = code.value(node), code.term(node)
-    if not value.is_like_tensor or value.has_graph or value.may(Is.FROM_VARIABLE) or _is_left_to_others(node, code):
+    if not value.is_tensor or value.has_graph or value.may(Is.FROM_VARIABLE) or _is_left_to_others(node, code):
         return None
     is_scalar = value.rank == 0 and value.lacks_graph
     if not is_scalar and not (value.may(Is.ELEMENT | Is.ZERO_DIM) and value.may(Is.LONG)):
         return None
-    uses = uses_of_scalar(term, code)
-    if any(needs_tensor(use, code) for use in uses):
-        return None
-    is_noticed = needs_number if is_scalar else is_key
-    if not any(is_noticed(use, code) for use in uses) and not (is_scalar and _can_go_stale(node, term, code)):
+    is_wanted = is_number_wanted([term], code, is_certain=is_scalar) or (is_scalar and _can_go_stale(node, term, code))
+    if not is_wanted or is_tensor_wanted(term, code):
         return None
     edit = append(node, ".item()") if isinstance(node, ast.Call) else replace(node, "{}.item()", node)
     return Finding(node, f"{code.quote(node)} was a Python number, and is a tensor now", safe("add `.item()`", edit))

@@ -6,7 +6,7 @@ from torch_migrate_codemods.edits import replace
 from torch_migrate_codemods.findings import Finding, safe
 from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.rules.data.scalar_index import scalar_index
-from torch_migrate_codemods.rules.shapes.numbers import needs_tensor, uses_of_scalar
+from torch_migrate_codemods.rules.shapes.numbers import is_tensor_wanted
 from torch_migrate_codemods.symptom import Symptom
 from torch_migrate_codemods.syntax.document import is_literal
 
@@ -31,7 +31,7 @@ def zero_dim_index(node: ast.Subscript, code: Code) -> Finding | None:
         return None
     message = f"{code.quote(node.value)} has no dimension to index now"
     was_number = value.lacks_graph and not value.may(Is.FROM_VARIABLE) and code.version.has_variables
-    if was_number and not any(needs_tensor(use, code) for use in uses_of_scalar(code.term(node), code)):
+    if was_number and not is_tensor_wanted(code.term(node), code):
         return Finding(node, message, safe("use `.item()`", replace(node, "{}.item()", node.value)))
     return Finding(node, message, safe("drop the index", replace(node, "{}", node.value)))
 
