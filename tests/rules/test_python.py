@@ -84,6 +84,15 @@ def test_imported_names_move_with_their_import():
     assert run(after)["r"][1].__module__ == "collections.abc"
 
 
+def test_an_import_that_other_files_use_moves_too():
+    files = {
+        "common.py": "import torch\nfrom collections import Counter, Iterable\n",
+        "main.py": "from common import *\nr = Iterable\n",
+    }
+    moved = "import torch\nfrom collections import Counter\nfrom collections.abc import Iterable\n"
+    assert migrated(files) == files | {"common.py": moved}
+
+
 def test_torchvision():
     after = migrated("import torch\nfrom torchvision.transforms import Scale\nresize = Scale(4)\n")
     assert after == "import torch\nfrom torchvision.transforms import Resize\nresize = Resize(4)\n"

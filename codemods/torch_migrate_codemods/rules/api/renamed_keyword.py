@@ -27,7 +27,8 @@ KEYWORDS: dict[str, dict[str, str | None]] = {
     ".view_as": {"tensor": "other"},
 }
 """By function, or by method after a dot: the new name of each old keyword, or None if it is gone."""
-_OLD = {old for renames in KEYWORDS.values() for old in renames} | {"data_tensor", "target_tensor"}
+_OLD = {(name.rpartition(".")[2], old) for name, renames in KEYWORDS.items() for old in renames}
+_OLD |= {("TensorDataset", "data_tensor"), ("TensorDataset", "target_tensor")}
 
 
 @rule("TM802", "renamed-keyword", on=ast.Call, symptoms=(Symptom.KEYWORD,))
@@ -41,7 +42,7 @@ def renamed_keyword(node: ast.Call, code: Code) -> Iterator[Finding]:
     Kept:
         halves = x.split(split_size=2)
     """
-    if not any(given.arg in _OLD for given in node.keywords) or not code.uses_torch:
+    if not any((identifier(node.func), given.arg) in _OLD for given in node.keywords) or not code.uses_torch:
         return
     name = code.qualified(node.func) or _method(node, code)
     if name.startswith("torch.utils.data.") and name.endswith(".TensorDataset"):

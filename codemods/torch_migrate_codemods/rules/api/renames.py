@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from torch_migrate_codemods.analysis.code import Code
-from torch_migrate_codemods.edits import Edit, Lib, remove_import, rename, replace
+from torch_migrate_codemods.edits import Edit, Lib, insert_after, remove_import, rename, replace
 from torch_migrate_codemods.edits.imports import bound_name
 from torch_migrate_codemods.edits.tidy import mentioned_names
 from torch_migrate_codemods.findings import Finding, manual, safe
@@ -49,6 +49,8 @@ class Moves:
         if old not in self.table or is_guarded(node, code) or not _is_plainly_imported(node, code):
             return None
         new = self.table[old]
+        if isinstance(node, ast.Name) and _keeps_its_name(old, new):
+            return None
         if new.rpartition(".")[0] == old.rpartition(".")[0]:
             edits = renamed_function(node, new, code)
         else:
@@ -56,7 +58,7 @@ class Moves:
         return Finding(node, f"`{old}` is deprecated or gone", safe(f"use `{new}`", *edits))
 
     def _of_import(self, node: ast.ImportFrom, code: Code) -> Finding | None:
-        """An import that is used here is fixed through its uses, and goes with the last of them."""
+        """An import of something that has another name now is fixed through its uses, and goes with the last."""
         for alias in node.names if not node.level else ():
             old = f"{node.module}.{alias.name}"
             if old not in self.table or is_guarded(node, code):
@@ -64,9 +66,23 @@ class Moves:
             message = f"`{old}` is deprecated or gone"
             if is_unused(alias, code):
                 return Finding(node, message, safe("drop the unused import", remove_import(node, [alias])))
+            if _keeps_its_name(old, self.table[old]):
+                module = self.table[old].rpartition(".")[0]
+                return Finding(node, message, safe(f"import it from `{module}`", *_imported_from(module, node, alias)))
             if code.project.is_exported(code.document.path, bound_name(alias)):
                 return Finding(node, message, manual(f"import `{self.table[old]}` here, for the files that use it"))
         return None
+
+
+def _keeps_its_name(old: str, new: str) -> bool:
+    return new.endswith("." + old.rpartition(".")[2])
+
+
+def _imported_from(module: str, statement: ast.ImportFrom, alias: ast.alias) -> list[Edit]:
+    text = f"from {module} import {ast.unparse(alias)}"
+    if len(statement.names) == 1:
+        return [replace(statement, text)]
+    return [remove_import(statement, [alias]), insert_after(statement, text)]
 
 
 def is_unused(alias: ast.alias, code: Code) -> bool:

@@ -7,7 +7,7 @@ from torch_migrate_codemods.edits import replace
 from torch_migrate_codemods.findings import Finding, safe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.api.arguments import argument
-from torch_migrate_codemods.rules.dtypes.masks import as_bool, complemented
+from torch_migrate_codemods.rules.dtypes.masks import as_bool, complemented, is_bool
 from torch_migrate_codemods.syntax.document import identifier
 
 _TAKE_A_MASK = words("masked_fill masked_fill_ masked_scatter masked_scatter_ masked_select")
@@ -32,7 +32,7 @@ def byte_mask(node: ast.Call | ast.Subscript, code: Code) -> Finding | None:
         filled = x.masked_fill(x < 0, 0)
     """
     mask = _argument(node, code) if isinstance(node, ast.Call) else _index(node, code)
-    if mask is None or code.value(mask).is_bool:
+    if mask is None or is_bool(mask, code):
         return None
     if inner := complemented(mask):
         edit = replace(mask, "~{}", as_bool(inner, code))

@@ -35,7 +35,7 @@ def integer_division(node: Division, code: Code) -> Finding | None:
         accuracy = Variable(x).gt(0).sum() / 12
     """
     terms = _operands(node, code)
-    if len(terms) != 2:
+    if len(terms) != 2 or (code.version >= (1, 6) and not _is_used_as_index(node, code)):
         return None
     dividend, divisor = map(code.value, terms)
     if not dividend.may(Is.LONG | Is.BYTE) or not dividend.may(Is.TENSOR | Is.FROM_TENSOR):
@@ -44,7 +44,7 @@ def integer_division(node: Division, code: Code) -> Finding | None:
         return None
     is_integer = not dividend.may(Is.FLOAT) and dividend.is_like_tensor
     message, advice = "dividing an integer tensor truncated, and gives floats now", "pass `rounding_mode='trunc'`"
-    if is_integer and any(_is_index(use, code) for use in final_uses(code.project.calls, code.term(node)).uses):
+    if is_integer and _is_used_as_index(node, code):
         return Finding(node, message, safe(advice, _truncating(node)))
     if code.version >= (1, 6):
         return None
@@ -70,6 +70,10 @@ def _truncating(node: Division) -> Edit:
     if isinstance(node, ast.AugAssign):
         return replace(node, "{}.div_({}, rounding_mode={})", node.target, node.value, _TRUNC)
     return replace(node, "{}({}, {}, rounding_mode={})", Lib("torch.div"), node.left, node.right, _TRUNC)
+
+
+def _is_used_as_index(node: Division, code: Code) -> bool:
+    return any(_is_index(use, code) for use in final_uses(code.project.calls, code.term(node)).uses)
 
 
 def _is_index(use: Use, code: Code) -> bool:

@@ -5,7 +5,7 @@ from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import replace
 from torch_migrate_codemods.findings import Finding, safe, safe_if
 from torch_migrate_codemods.registry import rule
-from torch_migrate_codemods.rules.dtypes.masks import as_bool, complemented
+from torch_migrate_codemods.rules.dtypes.masks import as_bool, complemented, is_bool
 
 
 @rule("TM602", "mask-complement", on=(ast.BinOp, ast.UnaryOp))
@@ -38,7 +38,7 @@ def mask_complement(node: ast.BinOp | ast.UnaryOp, code: Code) -> Finding | None
 
 def _inverted(node: ast.UnaryOp, code: Code) -> Finding | None:
     value = code.value(node.operand)
-    if not value.is_like_tensor or not value.may(Is.MASK) or value.is_bool:
+    if not value.is_like_tensor or not value.may(Is.MASK) or is_bool(node.operand, code):
         return None
     fix = safe("make it a bool first", replace(node.operand, "{}", as_bool(node.operand, code)))
     return Finding(node, "`~` on a ByteTensor now flips all eight bits", fix)

@@ -14,8 +14,17 @@ def complemented(node: ast.AST) -> ast.expr | None:
     return node.right if is_literal(node.left, 1) or is_literal(node.left, 1.0) else None
 
 
+def is_bool(mask: ast.expr, code: Code) -> bool:
+    match mask:
+        case ast.Call(func=ast.Attribute(attr="bool")):
+            return True
+        case ast.UnaryOp(op=ast.Invert()):
+            return is_bool(mask.operand, code)
+    return code.value(mask).is_bool
+
+
 def as_bool(mask: ast.expr, code: Code) -> Part:
-    if code.value(mask).is_bool:
+    if is_bool(mask, code):
         return mask
     match mask:
         case ast.Call(func=ast.Attribute(attr="byte", value=inner), args=[]):

@@ -15,5 +15,7 @@ def is_reshaped(term: Term) -> bool:
 
 def are_matched(one: Term, other: Term, code: Code) -> bool:
     """Given that they have equally many elements."""
+    if one.method == other.method == "flatten":
+        return True
     ranks = code.value(one).rank, code.value(other).rank
     return is_reshaped(one) or is_reshaped(other) or 0 in ranks or (ranks[0] is not None and ranks[0] == ranks[1])
