@@ -9,8 +9,8 @@ from torch_migrate_codemods.findings import Safety
 from torch_migrate_codemods.version import TODAY
 
 _NOT_COVERED = (
-    "Some results changed in later releases with no change of spelling (integer division, byte masks, defaults), "
-    "and no rule looks for those: confirm the result with --verify."
+    "Some results changed in later releases with no change of spelling, and the source does not show them all: "
+    "confirm the result with --verify."
 )
 
 
