@@ -7,6 +7,7 @@ from torch_migrate_codemods.findings import Finding, manual, safe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.api.renames import is_unused
 from torch_migrate_codemods.rules.python.evidence import is_guarded
+from torch_migrate_codemods.symptom import Symptom
 
 _OWN_FUNCTION = "use the public function in `torch.nn.functional`, or write it with tensor operations"
 ADVICE = {
@@ -31,7 +32,7 @@ ADVICE = {
 _WORDS = {name.rpartition(".")[2] for name in ADVICE}
 
 
-@rule("TM804", "removed-name", on=(ast.Import, ast.ImportFrom, ast.Attribute))
+@rule("TM804", "removed-name", on=(ast.Import, ast.ImportFrom, ast.Attribute), symptoms=(Symptom.MISSING_NAME,))
 def removed_name(node: ast.Import | ast.ImportFrom | ast.Attribute, code: Code) -> Iterator[Finding]:
     """A part of torch is gone, and has no equal that takes the same arguments.
 

@@ -2,6 +2,7 @@ from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.findings import Finding
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.api.renames import REFERENCES, Moves, Reference
+from torch_migrate_codemods.symptom import Symptom
 
 MOVES = Moves(
     {
@@ -20,7 +21,7 @@ MOVES = Moves(
 ACTIVATIONS = Moves({f"torch.nn.functional.{name}": f"torch.{name}" for name in ("sigmoid", "tanh")})
 
 
-@rule("TM801", "renamed-name", on=REFERENCES)
+@rule("TM801", "renamed-name", on=REFERENCES, symptoms=(Symptom.MISSING_NAME,))
 def renamed_name(node: Reference, code: Code) -> Finding | None:
     """A deprecated function or class of torch, or a removed internal, has a public equal under another name.
 

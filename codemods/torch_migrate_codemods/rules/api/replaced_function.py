@@ -9,6 +9,7 @@ from torch_migrate_codemods.findings import Finding, Fix, manual, safe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.api.arguments import is_spread, operands
 from torch_migrate_codemods.rules.python.evidence import is_guarded
+from torch_migrate_codemods.symptom import Symptom
 from torch_migrate_codemods.syntax.document import identifier
 
 Forms = dict[tuple[bool, ...], str]
@@ -49,7 +50,7 @@ SUCCESSORS = {
 _COMMON_METHODS = ("cholesky", "qr", "solve")
 
 
-@rule("TM803", "replaced-function", on=ast.Call)
+@rule("TM803", "replaced-function", on=ast.Call, symptoms=(Symptom.MISSING_NAME,))
 def replaced_function(node: ast.Call, code: Code) -> Finding | None:
     """`symeig`, `qr`, `gesv`, `potrf` and their like have moved to `torch.linalg`, with other arguments.
 

@@ -8,12 +8,13 @@ from torch_migrate_codemods.findings import Finding, safe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.api.arguments import argument
 from torch_migrate_codemods.rules.dtypes.masks import as_bool, complemented, is_bool
+from torch_migrate_codemods.symptom import Symptom
 from torch_migrate_codemods.syntax.document import identifier
 
 _TAKE_A_MASK = words("masked_fill masked_fill_ masked_scatter masked_scatter_ masked_select")
 
 
-@rule("TM601", "byte-mask", on=(ast.Call, ast.Subscript))
+@rule("TM601", "byte-mask", on=(ast.Call, ast.Subscript), symptoms=(Symptom.MASK_TYPE,))
 def byte_mask(node: ast.Call | ast.Subscript, code: Code) -> Finding | None:
     """A mask must be a bool tensor: `masked_fill` and its like raise on a ByteTensor, and indexing warns.
 

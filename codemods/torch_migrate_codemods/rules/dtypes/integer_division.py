@@ -8,6 +8,7 @@ from torch_migrate_codemods.analysis.value import SCALARS, Is
 from torch_migrate_codemods.edits import Edit, Lib, Quoted, edit_arguments, replace
 from torch_migrate_codemods.findings import Finding, manual, safe, safe_if
 from torch_migrate_codemods.registry import rule
+from torch_migrate_codemods.symptom import Symptom
 from torch_migrate_codemods.syntax.document import identifier
 
 Division = ast.BinOp | ast.AugAssign | ast.Call
@@ -15,7 +16,7 @@ _TRUNC = Quoted("trunc")
 _INDEX_POSITION = {"gather": 2, "index_select": 2, "scatter": 2, "scatter_": 2, "take": 1}
 
 
-@rule("TM604", "integer-division", on=(ast.BinOp, ast.AugAssign, ast.Call))
+@rule("TM604", "integer-division", on=(ast.BinOp, ast.AugAssign, ast.Call), symptoms=(Symptom.FLOAT_INDEX,))
 def integer_division(node: Division, code: Code) -> Finding | None:
     """Before torch 1.6, dividing an integer tensor truncated towards zero; it gives floats now.
 

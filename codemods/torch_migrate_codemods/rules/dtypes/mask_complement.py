@@ -6,9 +6,10 @@ from torch_migrate_codemods.edits import replace
 from torch_migrate_codemods.findings import Finding, safe, safe_if
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.dtypes.masks import as_bool, complemented, is_bool
+from torch_migrate_codemods.symptom import Symptom
 
 
-@rule("TM602", "mask-complement", on=(ast.BinOp, ast.UnaryOp))
+@rule("TM602", "mask-complement", on=(ast.BinOp, ast.UnaryOp), symptoms=(Symptom.MASK_TYPE,))
 def mask_complement(node: ast.BinOp | ast.UnaryOp, code: Code) -> Finding | None:
     """`1 - mask` raises now that comparisons give bools, and `~` on a ByteTensor gives 254 and 255.
 

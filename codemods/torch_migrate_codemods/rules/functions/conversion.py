@@ -8,7 +8,7 @@ from torch_migrate_codemods.edits import Edit, Joined, Lib, elsewhere, rename, r
 from torch_migrate_codemods.edits.calls import add_positional
 from torch_migrate_codemods.edits.draft import Splice
 from torch_migrate_codemods.rules.functions.old_function import OldFunction, Site
-from torch_migrate_codemods.syntax.document import FUNCTIONS, last_line
+from torch_migrate_codemods.syntax.document import last_line
 
 
 class Conversion:
@@ -33,7 +33,7 @@ class Conversion:
         start = self.document.extent(method)[0]
         yield _splice(start, start + len("def"), f"@staticmethod\n{self.document.indent(method.lineno)}def")
         yield rename(method.args.args[0], self.context)
-        results = self._returns(method)
+        results = self._results(method) if method.name == "backward" and self.old.settings else []
         yield from (self._padded(result, method) for result in results)
         rewritten = {node for result in results for node in ast.walk(result)}
         yield from (rename(name, self.context) for name in self._selves(method) if name not in rewritten)
@@ -74,13 +74,9 @@ class Conversion:
             line -= 1
         return line
 
-    def _returns(self, backward: ast.FunctionDef) -> list[ast.expr]:
-        """What `backward` returns, if that has to change."""
-        returns = (node for node in ast.walk(backward) if isinstance(node, ast.Return))
-        own = (
-            r for r in returns if next(a for a in self.document.ancestors(r) if isinstance(a, FUNCTIONS)) is backward
-        )
-        return [r.value for r in own if r.value and backward.name == "backward" and self.old.settings]
+    def _results(self, method: ast.FunctionDef) -> list[ast.expr]:
+        returned = (node.value for node in ast.walk(method) if isinstance(node, ast.Return) and node.value)
+        return [result for result in returned if self.old.code.term(result).scope.owner is self.old.scope]
 
     def _padded(self, result: ast.expr, backward: ast.FunctionDef) -> Edit:
         """The new arguments have no gradient."""

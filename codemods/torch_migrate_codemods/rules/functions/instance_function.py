@@ -5,10 +5,11 @@ from torch_migrate_codemods.findings import Finding, manual, safe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.functions.conversion import Conversion
 from torch_migrate_codemods.rules.functions.old_function import Obstacle, OldFunction
+from torch_migrate_codemods.symptom import Symptom
 from torch_migrate_codemods.syntax.document import identifier
 
 
-@rule("TM811", "instance-function", on=ast.ClassDef)
+@rule("TM811", "instance-function", on=ast.ClassDef, symptoms=(Symptom.OLD_FUNCTION,))
 def instance_function(node: ast.ClassDef, code: Code) -> Finding | None:
     """An `autograd.Function` can no longer be instantiated and called: its methods are static.
 

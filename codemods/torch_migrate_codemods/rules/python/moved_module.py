@@ -7,6 +7,7 @@ from torch_migrate_codemods.edits.expressions import splice
 from torch_migrate_codemods.findings import Finding, manual, safe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.python.evidence import in_torch_project, is_guarded
+from torch_migrate_codemods.symptom import Symptom
 
 RENAMED = {
     "ConfigParser": "configparser",
@@ -24,7 +25,7 @@ _BY_HAND = {
 }
 
 
-@rule("TM009", "moved-module", on=(ast.Import, ast.ImportFrom))
+@rule("TM009", "moved-module", on=(ast.Import, ast.ImportFrom), symptoms=(Symptom.MISSING_NAME,))
 def moved_module(node: ast.Import | ast.ImportFrom, code: Code) -> Iterator[Finding]:
     """Python 3 renamed modules such as `cPickle` and `Queue`.
 

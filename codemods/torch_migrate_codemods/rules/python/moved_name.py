@@ -3,6 +3,7 @@ from torch_migrate_codemods.findings import Finding
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.api.renames import REFERENCES, Moves, Reference
 from torch_migrate_codemods.rules.python.evidence import in_torch_project
+from torch_migrate_codemods.symptom import Symptom
 
 _ABSTRACT = """Callable Container Hashable ItemsView Iterable Iterator KeysView Mapping MappingView MutableMapping
     MutableSequence MutableSet Sequence Set Sized ValuesView"""
@@ -35,7 +36,7 @@ MOVES = Moves(
 )
 
 
-@rule("TM008", "moved-name", on=REFERENCES)
+@rule("TM008", "moved-name", on=REFERENCES, symptoms=(Symptom.MISSING_NAME,))
 def moved_name(node: Reference, code: Code) -> Finding | None:
     """The standard library, NumPy and torchvision have removed names such as `np.float` and `transforms.Scale`.
 

@@ -7,13 +7,14 @@ from torch_migrate_codemods.edits import rename, replace
 from torch_migrate_codemods.findings import Finding, safe
 from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.rules.python.evidence import in_torch_project, is_guarded
+from torch_migrate_codemods.symptom import Symptom
 from torch_migrate_codemods.syntax.document import identifier
 
 _VIEWS = {prefix + name: name for prefix in ("iter", "view") for name in ("items", "keys", "values")}
 _ARGUMENT_COUNTS = dict.fromkeys(_VIEWS, 0) | {"has_key": 1, "next": 0}
 
 
-@rule("TM005", "python2-method", on=ast.Call, stage=Stage.PREPARE)
+@rule("TM005", "python2-method", on=ast.Call, stage=Stage.PREPARE, symptoms=(Symptom.MISSING_NAME,))
 def python2_method(node: ast.Call, code: Code) -> Finding | None:
     """Dictionaries have lost `iteritems` and `has_key`, and iterators, a DataLoader's too, have lost `next`.
 
