@@ -20,7 +20,7 @@ def used_as(term: Term, values: Evaluator) -> Is | None:
 
     def through_arithmetic(use: Use) -> list[Term]:
         others = (values.value(arg) for arg in use.user.args if arg is not use.operand)
-        is_arithmetic = use.user.op in (Op.BINARY, Op.UPDATE, Op.UNARY) and not use.nesting
+        is_arithmetic = use.user.op in (Op.BINARY, Op.UPDATE, Op.UNARY, Op.COMPARE) and not use.nesting
         return [use.user] if is_arithmetic and not any(other.only(Is.TENSOR | Is.TEXT) for other in others) else []
 
     for use in follow(values.calls, [term], through_arithmetic).uses:
