@@ -17,7 +17,7 @@ class Symptom(Enum):
     KEYWORD = r"unexpected keyword argument"
     MISSING_NAME = r"has no attribute|No module named|cannot import name|is now removed"
     OLD_FUNCTION = r"Legacy autograd function with non-static forward"
-    FLOAT_INDEX = r"Expected dtype int\S* for index|tensors used as indices must be"
+    FLOAT_INDEX = r"Expected dtype int.* for index|tensors used as indices must be"
     MASK_TYPE = r"`-` operator, with a bool tensor|only supports boolean masks|expected BoolTensor"
     SYNTAX = r"SyntaxError|invalid syntax"
     LOST_GRADIENT = "(?!)lost gradient"

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.support import fixed, found, run_snippet
+from tests.support import PRELUDE, findings, fixed, found, run_snippet
 from torch_migrate_codemods.registry import all_rules
 
 FAMILIES = ("TM5", "TM6", "TM7")
@@ -155,3 +155,20 @@ def test_a_layer_that_is_sometimes_skipped_keeps_its_zeros():
         r = model.bias.grad
     """
     assert result(snippet, "1.1").tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "snippet",
+    [
+        "x.index_select(0, torch.LongTensor([4]) / 2)",
+        "x[torch.LongTensor([4]) / 2]",
+        "x.masked_fill(x.byte(), 0)",
+        "1 - (x > 0)",
+        "torch.symeig(x[:3])",
+        "class Copy(torch.autograd.Function):\n    def forward(self, t):\n        return t + 0\nCopy()(x)",
+    ],
+)
+def test_a_finding_predicts_the_error(snippet):
+    last = findings(PRELUDE + snippet + "\n")[-1]
+    with pytest.raises(Exception, match="|".join(symptom.value for symptom in last.symptoms) or "(?!)"):
+        run_snippet(snippet, strict=False)
