@@ -25,6 +25,8 @@ def value_of_z(files):
         "z = x[0, None].t() @ model(y[:1])[0, None].view(1, 3).mm(x.t())[:, :3]",
         "z = torch.stack([model(row) for row in x])",
         "z = x > 0",
+        "z = torch.normal(model(x), 1.0)",
+        "z = torch.sigmoid(model(x)).bernoulli()",
         "z = x.new_zeros(2, 3)\nz[0] = model(x[0])",
         "with torch.no_grad():\n    z = model(x)",
         "_, z = next(iter(model.named_parameters()))",

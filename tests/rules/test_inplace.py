@@ -208,6 +208,7 @@ def test_old_code_that_refilled_its_input_is_not_changed_in_silence():
         "c = [x[0]] * 4\nfor k in range(1, 4):\n    c[k] = model(c[k - 1])\nc[-1].sum().backward()",
         "for k in range(3):\n    x[0] = k\n    model(x).sum().backward()",
         "for k in range(3):\n    model(x).sum().backward()\n    x[0] = k",
+        "h = model(x)\nif len(x) > 1:\n    h = model(h)\nh += x\nh.sum().backward()",
         "h = torch.relu(model(x))\nh.sum().backward()\nh += 1",
         "h = model(x)\nsome = h[torch.tensor([0, 1])]\nout = model(some)\nh[0] = 0\n(out.sum() + h.sum()).backward()",
         "total = 0\nfor row in x:\n    total += torch.relu(model(row)).sum()\ntotal.backward()",

@@ -88,6 +88,10 @@ class Overwrites:
         keeps = (not use.nesting or use.user.op is Op.CALL) and self.saving.keeps_operand(use)
         if not surely:
             return keeps is not False
+        # After `x = norm(x)`, on whichever path ran that, `x` is another tensor.
+        is_rebound = any(term.op is Op.BIND and term.label == target.label for term in use.site.statement.terms())
+        if is_rebound and target.op is Op.NAME and use.site.statement is not target.statement:
+            return False
         return bool(keeps) and (self.may_be_copy(target, surely=True) or not self.may_be_copy(use.operand, surely=True))
 
     def _pending(self, spoiled: Spoiled, write: Term, origin: Term) -> Spoiled | None:

@@ -37,9 +37,9 @@ _EFFECTS = {
         log log10 log1p log2 log_softmax logsigmoid masked_fill maximum minimum mul neg normalize pow reciprocal relu
         relu6 remainder renorm roll round rsqrt selu sigmoid sign silu sin sinh softmax softplus sqrt square sub tan
         tanh tril triu trunc where""",
-    Effect.COMPUTE: """addbmm addmm addmv addr baddbmm bmm cat cross diag einsum gather ger hstack index_add index_copy
-        index_fill index_select inverse kthvalue masked_scatter masked_select matmul mm mv outer repeat
-        repeat_interleave scatter scatter_add sort stack take to_dense topk vstack""",
+    Effect.COMPUTE: """addbmm addmm addmv addr baddbmm bernoulli bmm cat cross diag einsum gather ger hstack index_add
+        index_copy index_fill index_select inverse kthvalue masked_scatter masked_select matmul mm mv normal outer
+        repeat repeat_interleave scatter scatter_add sort stack take to_dense topk vstack""",
     Effect.REDUCE: "amax amin dist dot logsumexp max mean median min norm prod std sum trace var",
     Effect.CONVERT: "bool byte char contiguous cpu cuda double float half int long pin_memory short to type type_as",
     Effect.VIEW: """_values coalesce diagonal expand expand_as flatten narrow permute reshape reshape_as select squeeze
@@ -48,8 +48,8 @@ _EFFECTS = {
     Effect.DETACH: "detach",
     Effect.COMPARE: "all any eq ge gt isfinite isinf isnan le logical_and logical_not logical_or lt ne",
     Effect.INDICES: "argmax argmin argsort multinomial nonzero",
-    Effect.CREATE: """arange as_tensor bernoulli empty empty_like eye from_numpy full full_like linspace new new_empty
-        new_full new_ones new_tensor new_zeros normal ones ones_like rand rand_like randint randn randn_like randperm
+    Effect.CREATE: """arange as_tensor empty empty_like eye from_numpy full full_like linspace new new_empty
+        new_full new_ones new_tensor new_zeros ones ones_like rand rand_like randint randn randn_like randperm
         range tensor zeros zeros_like Tensor BoolTensor ByteTensor CharTensor DoubleTensor FloatTensor HalfTensor
         IntTensor LongTensor ShortTensor""",
     Effect.NUMBER: "item",
