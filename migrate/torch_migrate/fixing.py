@@ -50,6 +50,9 @@ class _Abandon(Exception):
     def __init__(self, name: str, cause: str | None = None, line: int | None = None) -> None:
         self.name, self.cause, self.line = name, cause, line
 
+    def as_error(self, workspace: Workspace) -> FileError:
+        return FileError(workspace.root / self.name, self.cause or "", self.line)
+
 
 def inspect(workspace: Workspace, settings: Settings) -> Result:
     """Find, and change nothing."""
@@ -60,7 +63,7 @@ def inspect(workspace: Workspace, settings: Settings) -> Result:
         try:
             result.findings += _check(project, name, settings.rules, fixing=False)
         except _Abandon as failure:
-            result.errors.append(FileError(workspace.root / name, failure.cause or "", failure.line))
+            result.errors.append(failure.as_error(workspace))
     return result
 
 
@@ -74,7 +77,7 @@ def migrate(workspace: Workspace, settings: Settings) -> Result:
             return loop.run()
         except _Abandon as failure:
             if failure.cause:
-                errors[failure.name] = FileError(workspace.root / failure.name, failure.cause, failure.line)
+                errors[failure.name] = failure.as_error(workspace)
             held.add(failure.name)
 
 
@@ -89,12 +92,13 @@ def _check(project: Project, name: str, rules: Sequence[Rule], *, fixing: bool) 
 
 class _Loop:
     def __init__(self, workspace: Workspace, settings: Settings, errors: dict[str, FileError], held: set[str]) -> None:
-        self.workspace, self.settings, self.errors, self.held = workspace, settings, errors, held
+        self.workspace, self.settings, self.errors = workspace, settings, errors
         self.original = workspace.texts()
         self.files = Files(self.original)
         self.era = Era(self.original, workspace.pins, settings.version)
         self.result = Result(workspace, self.era)
         self.project = Project(self.files, self.era.of)
+        self.writable = set(workspace.targets) - held
         self.changed: set[str] = set()
         self.passes = 0
 
@@ -133,14 +137,14 @@ class _Loop:
             except _Abandon as failure:
                 if name in self.changed:
                     raise
-                self.errors[name] = FileError(self.workspace.root / name, failure.cause or "", failure.line)
+                self.errors[name] = failure.as_error(self.workspace)
         return found
 
     def _is_allowed(self, finding: Diagnostic) -> bool:
         return finding.safety is Safety.SAFE or (finding.safety is Safety.UNSAFE and self.settings.unsafe)
 
     def _out_of_reach(self, changes: Changes) -> list[str]:
-        return [n for n in changes if n in self.held or n in self.errors or n not in self.workspace.targets]
+        return [n for n in changes if n not in self.writable or n in self.errors]
 
     def _changes_for(self, finding: Diagnostic) -> Changes:
         """Its fix if that can be made, else its note, if it has one."""

@@ -113,10 +113,8 @@ def _write(result: Result) -> None:
             write_together(dict(contents[name] for name in group))
         except FileError as error:
             for name in group:
-                path, cause = (
-                    result.workspace.root / name,
-                    f"was not written, since it shares a fix with {shown(error.path)}",
-                )
+                path = result.workspace.root / name
+                cause = f"was not written, since it shares a fix with {shown(error.path)}"
                 result.errors.append(error if path == error.path else FileError(path, cause))
                 del result.texts[name]
 

@@ -2,14 +2,13 @@
 
 import itertools
 import math
-import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 
 from torch_migrate.errors import Exit
+from torch_migrate.report.plain import printable, shown
 from torch_migrate.verify.compare import Difference
 from torch_migrate.verify.edits import Edit, by_file
 from torch_migrate.verify.traces import Place
@@ -22,7 +21,6 @@ _COUNTED = {
     "loss": ("losses", "loss value"),
     "print": ("printed_numbers", "printed number"),
 }
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Verdict(Enum):
@@ -104,8 +102,7 @@ class Report:
                 "total": len(self.edits),
                 "executed": len(self.edits) - len(self.unexecuted),
                 "not_executed": [
-                    {"path": _relative(edit.path), "line": edit.line, "removed": edit.removed}
-                    for edit in self.unexecuted
+                    {"path": shown(edit.path), "line": edit.line, "removed": edit.removed} for edit in self.unexecuted
                 ],
             },
         }
@@ -117,8 +114,8 @@ class Report:
             lines.append(f"executed {executed} of {count(len(self.edits), 'edited line')}")
         for removed, label in ((False, "not executed"), (True, "not executed, and removed")):
             for path, numbers in by_file(edit.place for edit in self.unexecuted if edit.removed == removed).items():
-                lines.append(f"  {label}: {_relative(Path(path))}:{_ranges(numbers)}")
-        return [_CONTROL.sub(lambda match: ascii(match[0])[1:-1], line) for line in lines]
+                lines.append(f"  {label}: {shown(Path(path))}:{_ranges(numbers)}")
+        return list(map(printable, lines))
 
 
 def count(number: int, noun: str) -> str:
@@ -126,11 +123,7 @@ def count(number: int, noun: str) -> str:
 
 
 def show(place: Place) -> str:
-    return f"{_relative(place[0])}:{place[1]}"
-
-
-def _relative(path: Path) -> str:
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+    return f"{shown(place[0])}:{place[1]}"
 
 
 def _ranges(numbers: list[int]) -> str:
@@ -146,7 +139,7 @@ def _difference_json(difference: Difference) -> dict[str, object]:
         "tensor": difference.name,
         "error": error,
         "scale": scale,
-        "path": difference.place and _relative(difference.place[0]),
+        "path": difference.place and shown(difference.place[0]),
         "line": difference.place and difference.place[1],
         "message": difference.message,
     }
