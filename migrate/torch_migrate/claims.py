@@ -1,11 +1,17 @@
 """What the static side tells verification about a migration."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from torch_migrate_codemods.symptom import Symptom
 from torch_migrate_codemods.version import Version
+
+if TYPE_CHECKING:
+    from torch_migrate.verify.report import Report
 
 
 @dataclass(frozen=True)
@@ -36,3 +42,10 @@ class Proposal:
     root: Path
     contents: Mapping[Path, bytes]
     original: Original
+
+
+class Verifier(Protocol):
+    """A way to run a project."""
+
+    def verify(self, proposal: Proposal) -> Report:
+        """Compare the files as they are with the files as the proposal would leave them."""

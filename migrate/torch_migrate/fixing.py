@@ -1,7 +1,7 @@
 """The fix loop: apply fixes in memory until none is left."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from torch_migrate.sources import FileError
@@ -27,6 +27,27 @@ class Settings:
     rules: Sequence[Rule]
     version: Version | None = None
     unsafe: bool = False
+    versions: Mapping[str, Version] = field(default_factory=dict)
+    """The files that have a version of their own, which `version` does not override."""
+    ignored: Mapping[str, Collection[Rule]] = field(default_factory=dict)
+    """The rules to leave out, by file."""
+    progress: Callable[[int], None] = lambda files: None
+    """Told how many more of the targets are done."""
+
+
+Job = tuple[Workspace, Settings]
+
+
+@dataclass(frozen=True)
+class Made:
+    """A fix that was made."""
+
+    finding: Diagnostic
+    """Its line is that of the original text."""
+    lines: Mapping[str, Collection[int]]
+    """The lines that it wrote, by file, in the new text. None, if it only removed some."""
+    rests_on_run: bool = False
+    """Whether the source alone would not have justified it."""
 
 
 @dataclass
@@ -40,6 +61,8 @@ class Result:
     texts: dict[str, str] = field(default_factory=dict)
     """The new text of each file that changed."""
     fixed: Counter[Rule] = field(default_factory=Counter)
+    made: list[Made] = field(default_factory=list)
+    """Kept only in a verified migration."""
     linked: list[set[str]] = field(default_factory=list)
     """The sets of files that one fix changed together."""
 
@@ -57,13 +80,16 @@ class _Abandon(Exception):
 def inspect(workspace: Workspace, settings: Settings) -> Result:
     """Find, and change nothing."""
     texts = workspace.texts()
-    result = Result(workspace, Era(texts, workspace.pins, settings.version), errors=list(workspace.errors))
+    result = Result(
+        workspace, Era(texts, workspace.pins, settings.version, settings.versions), errors=list(workspace.errors)
+    )
     project = Project(Files(texts), result.era.of)
     for name in workspace.targets:
         try:
-            result.findings += _check(project, name, settings.rules, fixing=False)
+            result.findings += _check(project, name, _wanted(name, settings.rules, settings), fixing=False)
         except _Abandon as failure:
             result.errors.append(failure.as_error(workspace))
+        settings.progress(1)
     return result
 
 
@@ -81,6 +107,10 @@ def migrate(workspace: Workspace, settings: Settings) -> Result:
             held.add(failure.name)
 
 
+def _wanted(name: str, rules: Sequence[Rule], settings: Settings) -> list[Rule]:
+    return [rule for rule in rules if rule not in settings.ignored.get(name, ())]
+
+
 def _check(project: Project, name: str, rules: Sequence[Rule], *, fixing: bool) -> list[Diagnostic]:
     try:
         return check(project.code(name), rules, fixing=fixing)
@@ -95,7 +125,7 @@ class _Loop:
         self.workspace, self.settings, self.errors = workspace, settings, errors
         self.original = workspace.texts()
         self.files = Files(self.original)
-        self.era = Era(self.original, workspace.pins, settings.version)
+        self.era = Era(self.original, workspace.pins, settings.version, settings.versions)
         self.result = Result(workspace, self.era)
         self.project = Project(self.files, self.era.of)
         self.writable = set(workspace.targets) - held
@@ -114,7 +144,7 @@ class _Loop:
                 while pending:
                     pending = self._apply(self._findings(pending, rules))
             # Go on as the next run would, with the version that it would infer, so that it finds nothing to change.
-            self.era = Era(dict(self.files.texts), self.workspace.pins, self.settings.version)
+            self.era = replace(self.era, texts=dict(self.files.texts))
             self.project = Project(self.files, self.era.of)
             findings = self._findings(self.targets, self.settings.rules)
             if not any(map(self._changes_for, findings)):
@@ -133,7 +163,7 @@ class _Loop:
         found = []
         for name in names:
             try:
-                found += _check(self.project, name, rules, fixing=True)
+                found += _check(self.project, name, _wanted(name, rules, self.settings), fixing=True)
             except _Abandon as failure:
                 if name in self.changed:
                     raise

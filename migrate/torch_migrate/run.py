@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torch_migrate import workspace
-from torch_migrate.claims import Proposal
 from torch_migrate.errors import Exit, worst
 from torch_migrate.fixing import Result, Settings, inspect, migrate
 from torch_migrate.report import diff, summary
 from torch_migrate.report.findings import as_json, error_line, finding_lines
 from torch_migrate.report.plain import printable, shown
 from torch_migrate.sources import FileError, Source, write_together
-from torch_migrate.survey import original
 from torch_migrate.verify.options import RunOptions
 from torch_migrate_codemods.registry import all_rules
 
@@ -46,12 +43,17 @@ class Request:
 def run(request: Request) -> Exit:
     mode, settings = request.mode, request.settings
     spaces = workspace.load(request.paths)
-    results = [(inspect if mode is Mode.CHECK else migrate)(space, settings) for space in spaces]
-    _tell(line for result in results for line in summary.version_lines(result))
     report = None
     if request.verify is not None:
-        proposed = [migrate(space, settings) for space in spaces] if mode is Mode.CHECK else results
-        report = _verify(proposed, request.verify, request)
+        from torch_migrate.guided import migrate_verified
+        from torch_migrate.verify.commands import CommandVerifier
+
+        verifier = CommandVerifier(request.verify, request.run_options)
+        verified = migrate_verified([(space, settings) for space in spaces], verifier)
+        results, report = verified.results, verified.report
+    if request.verify is None or mode is Mode.CHECK:
+        results = [(inspect if mode is Mode.CHECK else migrate)(space, settings) for space in spaces]
+    _tell(line for result in results for line in summary.version_lines(result))
     is_withheld = mode is Mode.APPLY and report is not None and not report.passed
     if is_withheld:
         results = [inspect(space, settings) for space in spaces]
@@ -89,16 +91,6 @@ def _contents(result: Result) -> Iterator[tuple[Source, bytes]]:
         except FileError as error:
             result.errors.append(error)
             del result.texts[name]
-
-
-def _verify(results: list[Result], command: str, request: Request) -> Report:
-    from torch_migrate.verify.commands import verify_proposal
-
-    version = request.settings.version
-    before = [inspect(result.workspace, replace(request.settings, rules=all_rules())) for result in results]
-    root = Path(os.path.commonpath([result.workspace.root for result in results] or [Path.cwd()]))
-    contents = {source.path: data for result in results for source, data in _contents(result)}
-    return verify_proposal(Proposal(root, contents, original(before, version)), command, request.run_options)
 
 
 def _write(result: Result) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 from textwrap import dedent
 
 from torch_migrate.claims import Original, Prediction, Proposal
-from torch_migrate.verify.commands import verify_proposal
+from torch_migrate.verify.commands import CommandVerifier
 from torch_migrate.verify.options import RunOptions
 from torch_migrate_codemods.version import Version
 
@@ -46,7 +46,7 @@ def verify(before, after, command="python train.py", version="2", predictions=()
     write(before)
     contents = {Path(name).resolve(): dedent(text).encode() for name, text in after.items()}
     original = Original(Version.parse(version), "given", predictions)
-    return verify_proposal(Proposal(Path.cwd(), contents, original), command, RunOptions(**options))
+    return CommandVerifier(command, RunOptions(**options)).verify(Proposal(Path.cwd(), contents, original))
 
 
 def told(report):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -70,6 +70,8 @@ class Era:
     texts: Mapping[str, str]
     pins: list[Pin]
     given: Version | None = None
+    declared: Mapping[str, Version] = field(default_factory=dict)
+    """The files that were given a version of their own."""
 
     @cached_property
     def _files(self) -> dict[str, Idioms]:
@@ -107,9 +109,9 @@ class Era:
         return any(self._files[path])
 
     def of(self, path: str) -> Version:
+        if given := self.declared.get(path, self.given):
+            return given
         project, idioms = self.inferred[0], self._files[path]
-        if self.given:
-            return self.given
         if idioms.modern:
             return TODAY if project.has_variables else project
         return LAST_WITH_VARIABLES if idioms.old and not project.has_variables else project

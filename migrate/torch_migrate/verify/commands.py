@@ -86,9 +86,15 @@ def verify(argv: list[str]) -> Exit:
     return report.exit
 
 
-def verify_proposal(proposal: Proposal, command: str, options: RunOptions) -> Report:
-    """Run `command` from the current folder, on the files as they are and as the proposal would leave them."""
-    return verify_change(_proposed(proposal, command), options)
+@dataclasses.dataclass(frozen=True)
+class CommandVerifier:
+    """Runs the user's command from the current folder."""
+
+    command: str
+    options: RunOptions
+
+    def verify(self, proposal: Proposal) -> Report:
+        return verify_change(_proposed(proposal, self.command), self.options)
 
 
 def _proposed(proposal: Proposal, command: str) -> Change:
