@@ -49,6 +49,8 @@ class Comparison:
     strictness: float = 1
     unstable: Container[int] = ()
     """Which of the printed numbers to pass over."""
+    crashed: bool = False
+    """Whether `after` ended early. It is then compared as far as it goes."""
 
     counts: Counter[str] = field(default_factory=Counter, init=False)
     nans: dict[str, Difference] = field(default_factory=dict, init=False)
@@ -62,7 +64,8 @@ class Comparison:
     def __post_init__(self) -> None:
         calls = self._pairs(*(_module_names(trace) for trace in (self.before, self.after)))
         self.forwards_align = all(old == new for old, new in calls)
-        kinds = ["forward"] * self.forwards_align + ["backward", "step"] + ["final"] * (not self.partial)
+        both_ended = not (self.partial or self.crashed)
+        kinds = ["forward"] * self.forwards_align + ["backward", "step"] + ["final"] * both_ended
         found = [self._compare_events(kind) for kind in kinds] + [self._compare_printed()]
         self.differences = {difference.kind: difference for difference in found if difference}
 
@@ -71,8 +74,10 @@ class Comparison:
         return min(self.differences.values(), key=lambda first: (first.step, first.position), default=None)
 
     def _pairs(self, old: Iterable[T], new: Iterable[T]) -> Iterator[tuple[T | None, T | None]]:
-        pairs = itertools.zip_longest(old, new)
-        return itertools.takewhile(lambda pair: pair[0] is not None, pairs) if self.partial else pairs
+        for before, after in itertools.zip_longest(old, new):
+            if (before is None and self.partial) or (after is None and self.crashed):
+                return
+            yield before, after
 
     def _compare_events(self, kind: str) -> Difference | None:
         for before, after in self._pairs(self.before.events(kind), self.after.events(kind)):
@@ -98,7 +103,7 @@ class Comparison:
 
         gaps = []
         for old, new in pair_tensors(before["tensors"], after["tensors"], by_name_only=kind == "final"):
-            if old and new and _same_shape(old, new, kind):
+            if old and new and same_shape(old, new, kind):
                 gaps.append((new, tensors.measure(before, old, after, new, self.strictness)))
                 if kind not in self.nans and tensors.has_nan(before, old):
                     self.nans[kind] = difference(new, "holds NaN in both runs")
@@ -113,13 +118,13 @@ class Comparison:
         for entry, gap in gaps:
             if math.isinf(gap.error):
                 return difference(entry, "is NaN or infinite in one run and not in the other")
-            if not gap.is_rounding and not self._is_noise(gap, before):
+            if not gap.is_rounding and not self.is_noise(gap, before):
                 problem = f"differs by up to {gap.error:.3g}, in values of up to {gap.scale:.3g}"
                 return difference(entry, problem, gap.error, gap.scale)
             self.counts[kind] += 1
         return None
 
-    def _is_noise(self, gap: tensors.Gap, event: Event) -> bool:
+    def is_noise(self, gap: tensors.Gap, event: Event) -> bool:
         if event["kind"] != "backward" or gap.has_zero_side or self.first_rounding > event.position:
             return False
         neighbours = max(tensors.largest(tensors.summary(event, entry)) for entry in event["tensors"])
@@ -159,7 +164,7 @@ def _module_names(trace: Trace) -> Iterator[list[str]]:
     return ([entry["name"] for entry in event["tensors"]] for event in trace.events("forward"))
 
 
-def _same_shape(old: Entry, new: Entry, kind: str) -> bool:
+def same_shape(old: Entry, new: Entry, kind: str) -> bool:
     """Dimensions of size 1 came and went between releases."""
     a, b = ([size for size in entry["shape"] if size != 1] for entry in (old, new))
     return math.prod(a) == math.prod(b) if kind in ("forward", "loss") else a == b
@@ -173,7 +178,7 @@ def pair_tensors(
     named = {entry["name"]: entry for entry in new if entry["name"] in old_names}
     left = [] if by_name_only else [entry for entry in new if entry["name"] not in old_names]
     for entry in old:
-        partner = named.get(entry["name"]) or next((e for e in left if _same_shape(entry, e, "backward")), None)
+        partner = named.get(entry["name"]) or next((e for e in left if same_shape(entry, e, "backward")), None)
         if partner in left:
             left.remove(partner)
         if partner or not by_name_only:

@@ -1,5 +1,7 @@
 """Choose the reference, make the runs that the case calls for, and give the verdict on one device."""
 
+from pathlib import Path
+
 from torch_migrate.verify.compare import Comparison, Difference, unstable_numbers
 from torch_migrate.verify.faults import EXCUSES, Fault, predicted_crash, predicted_loss
 from torch_migrate.verify.growth import graph_growth
@@ -48,7 +50,12 @@ class Judge:
             return self._outcome(Verdict.INCONCLUSIVE, f"the original {self._too_slow()}", failed=before)
         after = self.after = self.trial.run_result()
         if after.error:
-            return self._outcome(Verdict.MISMATCH, f"the result fails: {_first_line(after.error)}", failed=after)
+            self.comparison = Comparison(before.trace, after.trace, partial=not before.finished, crashed=True)
+            if earlier := self.comparison.difference:
+                self.notes.append(f"before that, at step {earlier.step}, {earlier.message}")
+            return self._outcome(
+                Verdict.MISMATCH, f"the result fails: {_first_line(after.error)}", _crash(after), after
+            )
         if after.status is None:
             return self._outcome(Verdict.INCONCLUSIVE, f"the result {self._too_slow()}", failed=after)
         self.comparison = Comparison(before.trace, after.trace, partial=not before.finished)
@@ -153,6 +160,14 @@ class Judge:
             text += f", with its {language} translated"
         text += "".join(f", with {EXCUSES[fault.symptom]}" for fault in self.excused)
         return text + (", up to its fault" if self.repair else "")
+
+
+def _crash(run: Run) -> Difference:
+    """A test runner catches the error, and a signal leaves no traceback: the place is then unknown."""
+    crash = run.trace.first("crash")
+    step = crash["step"] if crash else max((event["step"] for event in run.trace.events("loss")), default=1)
+    places = [(Path(path), line) for path, line in crash["places"]] if crash else []
+    return Difference("crash", step, "the result ends with an error", places[-1] if places else None)
 
 
 def _limits(comparison: Comparison) -> list[str]:
