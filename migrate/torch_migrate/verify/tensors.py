@@ -24,8 +24,10 @@ class Gap:
     has_zero_side: bool = False
 
 
-def measure(before: Event, old: Entry, after: Event, new: Entry, strictness: float = 1) -> Gap:
-    part = "values" if "values" in old and "values" in new else "folded"
+def measure(before: Event, old: Entry, after: Event, new: Entry, strictness: float = 1, *, quick: bool = False) -> Gap:
+    """With `quick`, long tensors are compared by their weighted sums, even where all their elements are at hand."""
+    is_whole = "values" in old and "values" in new and not (quick and "folded" in old)
+    part = "values" if is_whole else "folded"
     a, b = before.read(old, part), after.read(new, part)
     if a.typecode == b.typecode and a.tobytes() == b.tobytes():
         return Gap()
