@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from torch_migrate_codemods.analysis.code import Code
-from torch_migrate_codemods.edits import Edit, comment_above
+from torch_migrate_codemods.edits import Edit
 from torch_migrate_codemods.edits.draft import Change, Draft, Splice
 from torch_migrate_codemods.edits.statements import SharedLine
 from torch_migrate_codemods.findings import Finding, Safety
@@ -16,6 +16,7 @@ from torch_migrate_codemods.syntax.document import Document
 from torch_migrate_codemods.syntax.parse import ASYNC
 
 Changes = dict[str, list[Change]]
+_HELD_BACK = "held back, since a run differed with the fix:"
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,11 @@ class Diagnostic:
     symptoms: tuple[Symptom, ...] = ()
     changes: Changes = field(default_factory=dict, compare=False)
     """Its fix, if fixes were asked for."""
-    note: Changes = field(default_factory=dict, compare=False)
-    """The comment to leave if it is not fixed, where one is needed."""
+    is_provable: bool = False
+    note_line: int | None = field(default=None, compare=False)
+    """The line above which a note on it belongs, unless it has one."""
+    fades: bool = False
+    """Whether it needs a note if it is not fixed."""
 
 
 class RuleCrash(Exception):
@@ -72,26 +76,46 @@ def check(code: Code, rules: Sequence[Rule], *, fixing: bool = False) -> list[Di
     silenced, notes = markers.suppressions(document), list(markers.notes(document))
     found: list[Diagnostic] = []
     for rule in rules:
-        noted = {note.statement_line: note for note in notes if note.code == rule.code}
-        unclaimed = dict(noted)
+        notes_at = {note.statement_line: note for note in notes if note.code == rule.code}
+        unclaimed = dict(notes_at)
         for finding, diagnostic in _run(rule, code, fixing):
             anchor = diagnostic.line if finding.node is document.tree else document.first_line(finding.node)
             unclaimed.pop(anchor, None)
             lines = (markers.WHOLE_FILE, *range(diagnostic.line, diagnostic.end_line + 1))
             if all(silenced.get(line, set()).isdisjoint((rule.code, rule.name)) for line in lines):
-                found.append(_with_note(diagnostic, finding, noted.get(anchor), document) if fixing else diagnostic)
+                note = notes_at.get(anchor)
+                found.append(_under(note, diagnostic, document) if note else replace(diagnostic, note_line=anchor))
         found += (_of_note(note, rule, document) for note in unclaimed.values())
     return sorted(dict.fromkeys(found), key=lambda each: (each.line, each.column, each.rule.code))
 
 
-def _with_note(diagnostic: Diagnostic, finding: Finding, note: markers.Note | None, document: Document) -> Diagnostic:
-    """A fix takes an earlier note away. A finding that fades offers one."""
-    if note and diagnostic.changes and not isinstance(diagnostic.changes, Layout):
+def _under(note: markers.Note, diagnostic: Diagnostic, document: Document) -> Diagnostic:
+    """A fix takes an earlier note away, unless the note holds it back."""
+    if note.message.startswith(_HELD_BACK):
+        advice = f"a run differed with this fix ({diagnostic.advice}); to get it anyway, delete the note above"
+        return replace(diagnostic, safety=Safety.MANUAL, advice=advice, changes={}, is_provable=False)
+    if diagnostic.changes and not isinstance(diagnostic.changes, Layout):
         diagnostic.changes[document.path].append(Splice(document.offset(note.line), document.offset(note.line + 1), ""))
-    if note or not finding.fades:
-        return diagnostic
-    comment = markers.todo(diagnostic.rule.code, f"{diagnostic.message}; {diagnostic.advice}")
-    return replace(diagnostic, note=draft(document, [comment_above(finding.node, comment)]))
+    return diagnostic
+
+
+def noted(diagnostic: Diagnostic, document: Document, *, is_held_back: bool = False) -> Changes:
+    """Leave a note that later runs will report."""
+    if diagnostic.note_line is None:
+        return {}
+    text = f"{_HELD_BACK} {diagnostic.message}" if is_held_back else f"{diagnostic.message}; {diagnostic.advice}"
+    position, indent = document.offset(diagnostic.note_line), document.indent(diagnostic.note_line)
+    return {document.path: [Splice(position, position, f"{indent}{markers.todo(diagnostic.rule.code, text)}\n")]}
+
+
+def dismissed(diagnostic: Diagnostic, document: Document) -> Changes:
+    """Silence a finding that a run has refuted, if one of its lines can take a comment."""
+    for line in range(diagnostic.end_line, diagnostic.line - 1, -1) if diagnostic.note_line else ():
+        text = document.lines[line - 1]
+        if line + 1 not in document.string_lines and not text.endswith("\\"):
+            end = document.offset(line) + len(text)
+            return {document.path: [Splice(end, end, f"  # torch-migrate: ignore[{diagnostic.rule.code}] by a run")]}
+    return {}
 
 
 def _of_note(note: markers.Note, rule: Rule, document: Document) -> Diagnostic:
@@ -132,4 +156,6 @@ def _describe(finding: Finding, rule: Rule, document: Document, fixing: bool) ->
         tuple(Related(label, term.path, term.line) for label, term in finding.related.items()),
         finding.symptoms or rule.symptoms,
         draft(document, fix.edits) if fixing and fix.safety is not Safety.MANUAL else {},
+        fix.is_provable,
+        fades=finding.fades,
     )

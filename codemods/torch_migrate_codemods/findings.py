@@ -22,6 +22,8 @@ class Fix:
     advice: str
     """What the edits do, or for a manual fix the choices."""
     edits: Sequence[Edit] = ()
+    is_provable: bool = False
+    """Whether it is unsafe only for want of a fact that a run can supply."""
 
 
 def safe(advice: str, *edits: Edit) -> Fix:
@@ -32,8 +34,12 @@ def unsafe(advice: str, *edits: Edit) -> Fix:
     return Fix(Safety.UNSAFE, advice, edits)
 
 
+def likely(advice: str, *edits: Edit) -> Fix:
+    return Fix(Safety.UNSAFE, advice, edits, is_provable=True)
+
+
 def safe_if(proven: bool, advice: str, *edits: Edit) -> Fix:
-    return Fix(Safety.SAFE if proven else Safety.UNSAFE, advice, edits)
+    return (safe if proven else likely)(advice, *edits)
 
 
 def manual(choices: str) -> Fix:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -11,6 +11,7 @@ from torch_migrate_codemods.symptom import Symptom
 from torch_migrate_codemods.version import Version
 
 if TYPE_CHECKING:
+    from torch_migrate.evidence import Sightings
     from torch_migrate.verify.report import Report
 
 
@@ -47,5 +48,11 @@ class Proposal:
 class Verifier(Protocol):
     """A way to run a project."""
 
+    def observe(self, proposal: Proposal, files: Collection[Path]) -> Sightings:
+        """Run the files as they are, and tell what the expressions in some of them held. The proposal is empty."""
+
     def verify(self, proposal: Proposal) -> Report:
         """Compare the files as they are with the files as the proposal would leave them."""
+
+    def close(self) -> None:
+        """Remove what was kept between calls."""

@@ -2,16 +2,42 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from torch_migrate.attempts import Attempt, Search
 from torch_migrate.claims import Proposal, Verifier
-from torch_migrate.fixing import Job, Result, inspect, migrate
+from torch_migrate.evidence import Sightings
+from torch_migrate.fixing import FixKey, Guidance, Job, Made, Result, inspect, key_of, migrate
+from torch_migrate.report.plain import counted, printable, shown
 from torch_migrate.sources import FileError
 from torch_migrate.survey import original
-from torch_migrate.verify.report import Report
+from torch_migrate.verify.report import Report, Verdict
+from torch_migrate_codemods.checker import Diagnostic
 from torch_migrate_codemods.registry import all_rules
+
+_HEADINGS = {
+    "rests_on_run": "on the evidence of this run alone; other input may need another",
+    "not_needed": "left out, since this run showed no need",
+    "held_back": "held back",
+}
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A finding, at its place in the original."""
+
+    root: Path
+    finding: Diagnostic
+
+    def to_json(self) -> dict[str, object]:
+        finding = self.finding
+        place = {"path": shown(self.root / finding.path), "line": finding.line}
+        return {**place, "rule": finding.rule.code, "message": finding.message, "advice": finding.advice}
+
+    def __str__(self) -> str:
+        return "{path}:{line}: {rule} {message}; {advice}".format_map(self.to_json())
 
 
 @dataclass(frozen=True)
@@ -19,22 +45,84 @@ class Verified:
     results: list[Result]
     """One for each job. They may be written if the report passed."""
     report: Report
+    not_needed: Sequence[Placed] = ()
+    """The fixes that the source alone called for, and the run did not."""
+    held_back: Sequence[Placed] = ()
+    rejected: Report | None = None
+    """Of the migration that had the fixes that are held back."""
+    other_attempts: int = 0
+
+    @property
+    def rests_on_run(self) -> list[Placed]:
+        return [Placed(r.workspace.root, made.finding) for r in self.results for made in r.made if made.rests_on_run]
 
     def lines(self) -> list[str]:
-        return self.report.lines()
+        return list(map(printable, self._lines()))
+
+    def _lines(self) -> Iterator[str]:
+        if self.rejected:
+            yield from (line for outcome in self.rejected.outcomes if outcome.required for line in outcome.lines())
+            yield from self._listed("held_back")
+            yield "without what is held back:"
+        yield from self.report.lines()
+        if self.report.passed:
+            yield from self._listed("rests_on_run")
+            yield from self._listed("not_needed")
+        elif self.other_attempts:
+            yield f"no choice of fixes passes, of {self.other_attempts} more that were tried; a fix is likely missing"
+
+    def _listed(self, name: str) -> Iterator[str]:
+        if fixes := getattr(self, name):
+            yield f"{counted(len(fixes), 'fix')} {_HEADINGS[name]}:"
+            yield from (f"  {fix}" for fix in fixes)
 
     def to_json(self) -> dict[str, object]:
-        return self.report.to_json()
+        fixes = {name: [fix.to_json() for fix in getattr(self, name)] for name in _HEADINGS}
+        return {**self.report.to_json(), **fixes, "rejected": self.rejected and self.rejected.to_json()}
 
 
 def migrate_verified(jobs: Sequence[Job], verifier: Verifier) -> Verified:
-    results = [migrate(space, settings) for space, settings in jobs]
-    before = [inspect(space, replace(settings, rules=all_rules())) for space, settings in jobs]
-    root = Path(os.path.commonpath([space.root for space, _ in jobs] or [Path.cwd()]))
-    contents = {}
-    for result in results:
-        for name, text in result.texts.items():
-            with contextlib.suppress(FileError):
-                contents[result.workspace.sources[name].path] = result.workspace.sources[name].encode(text)
-    version = next((settings.version for _, settings in jobs), None)
-    return Verified(results, verifier.verify(Proposal(root, contents, original(before, version))))
+    with contextlib.closing(verifier):
+        return _Migration(jobs, verifier).verified()
+
+
+class _Migration:
+    def __init__(self, jobs: Sequence[Job], verifier: Verifier) -> None:
+        self.jobs, self.verifier = jobs, verifier
+        self.unguided = [migrate(space, settings) for space, settings in jobs]
+        self.jobs = [(space, replace(settings, progress=lambda _: None)) for space, settings in jobs]
+        before = [inspect(space, replace(settings, rules=all_rules())) for space, settings in self.jobs]
+        root = Path(os.path.commonpath([space.root for space, _ in jobs] or [Path.cwd()]))
+        self.unchanged = Proposal(root, {}, original(before, next((s.version for _, s in jobs), None)))
+        files = [space.root / name for space, _ in jobs for name in space.sources]
+        self.sightings: Sightings = verifier.observe(self.unchanged, files)
+
+    def verified(self) -> Verified:
+        first = self._attempt(frozenset())
+        search = Search(self._attempt, self.sightings)
+        final = (search.improve(first) if first.report.verdict is Verdict.MISMATCH else None) or first
+        kept = _made(final.results)
+        held = [fix for key, fix in _made(first.results).items() if key in final.flipped]
+        dropped = [fix for key, fix in _made(self.unguided).items() if key not in kept and key not in final.flipped]
+        return Verified(final.results, final.report, dropped, held, first.report if held else None, len(search.tried))
+
+    def _attempt(self, flipped: frozenset[FixKey]) -> Attempt:
+        results = [migrate(space, settings, Guidance(self.sightings, flipped)) for space, settings in self.jobs]
+        contents = {}
+        for result, unguided in zip(results, self.unguided, strict=True):
+            known = set(map(_outline, unguided.made))
+            result.made = [replace(made, rests_on_run=_outline(made) not in known) for made in result.made]
+            for name, text in result.texts.items():
+                source = result.workspace.sources[name]
+                with contextlib.suppress(FileError):  # reported when it is to be written
+                    contents[source.path] = source.encode(text)
+        return Attempt(flipped, results, self.verifier.verify(replace(self.unchanged, contents=contents)))
+
+
+def _outline(made: Made) -> tuple[object, ...]:
+    return made.finding.path, made.finding.line, made.finding.rule.code, made.finding.advice
+
+
+def _made(results: list[Result]) -> dict[FixKey, Placed]:
+    placed = (Placed(result.workspace.root, made.finding) for result in results for made in result.made)
+    return {key_of(fix.root, fix.finding): fix for fix in placed}

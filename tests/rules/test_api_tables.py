@@ -75,6 +75,7 @@ MATRICES = "a = x.t() @ x + torch.eye(3)\nb = y[:3]\nu = torch.linalg.cholesky(a
 IDENTITIES = {
     "cholesky": ("r = torch.cholesky(a)", "r @ r.t(), a"),
     "gesv": ("r, _ = torch.gesv(b, a)", "a @ r, b"),
+    "lu": ("f, p = torch.lu(a)", "a @ torch.linalg.lu_solve(f, p, b), b"),
     "matrix_rank": ("r = torch.matrix_rank(a)", "r, torch.tensor(3)"),
     "potrf": ("r = a.potrf()", "r.t() @ r, a"),
     "potri": ("r = torch.potri(u)", "r @ a, torch.eye(3)"),

@@ -1,5 +1,6 @@
 """Shorthand for verifying small programs."""
 
+from contextlib import closing
 from pathlib import Path
 from textwrap import dedent
 
@@ -46,7 +47,8 @@ def verify(before, after, command="python train.py", version="2", predictions=()
     write(before)
     contents = {Path(name).resolve(): dedent(text).encode() for name, text in after.items()}
     original = Original(Version.parse(version), "given", predictions)
-    return CommandVerifier(command, RunOptions(**options)).verify(Proposal(Path.cwd(), contents, original))
+    with closing(CommandVerifier(command, RunOptions(**options))) as verifier:
+        return verifier.verify(Proposal(Path.cwd(), contents, original))
 
 
 def told(report):

@@ -4,7 +4,7 @@ import posixpath
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from torch_migrate_codemods.analysis.lower import summarise
@@ -22,6 +22,7 @@ class Files:
 
     def __init__(self, texts: Mapping[str, str]) -> None:
         self.texts = dict(texts)
+        self.origins: dict[str, Sequence[int] | None] = {}
         self._summaries: dict[str, Summary] = {}
         self._aliases: dict[str | frozenset[str], set[str]] = {}
         self._documents: dict[str, Document] = {}
@@ -30,14 +31,20 @@ class Files:
     def update(self, document: Document) -> None:
         """Replace a file's text. What was derived from the old one must not be used again."""
         self.texts[document.path] = document.text
+        self.origins[document.path] = document.origins
         self._summaries.pop(document.path, None)
         self._keep(document)
         for word in set(_WORD.findall(document.text)):
             self._words[word].add(document.path)
 
+    def origin(self, path: str, line: int) -> int:
+        """The line of the first text that a line of the present one stems from."""
+        origins = self.origins.get(path)
+        return origins[min(line, len(origins)) - 1] if origins else line
+
     def document(self, path: str) -> Document:
         """The file's syntax tree, or ParseError. Only the latest are kept: trees are large."""
-        return self._keep(self._documents.get(path) or Document(path, self.texts[path]))
+        return self._keep(self._documents.get(path) or Document(path, self.texts[path], origins=self.origins.get(path)))
 
     def _keep(self, document: Document) -> Document:
         replaced = self._documents.pop(document.path, None)

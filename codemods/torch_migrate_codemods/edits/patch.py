@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 from torch_migrate_codemods.edits.draft import Change, Removal, Shift, Splice, Wrap
+from torch_migrate_codemods.syntax.document import Document
 from torch_migrate_codemods.syntax.parse import ParseError
 
 
 class Patch:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.lines = text.split("\n")
+    def __init__(self, document: Document) -> None:
+        self.document, self.text, self.lines = document, document.text, document.lines
         self.starts = [0, *accumulate(len(line) + 1 for line in self.lines)]
         self.changes: dict[Change, None] = {}
         self._by_line: dict[int, list[Change]] = defaultdict(list)
@@ -45,7 +45,11 @@ class Patch:
                 for line in self._lines_of(change):
                     self._by_line[line].append(change)
 
-    def apply(self) -> str:
+    def origins_of(self, changes: Iterable[Change]) -> set[int]:
+        """The lines of the original that these touch."""
+        return {self.document.origin(line) for change in changes for line in self._lines_of(change)}
+
+    def apply(self) -> Document:
         wraps = _merged([change for change in self.changes if isinstance(change, Wrap)])
         extra: dict[int, str] = defaultdict(str)
         headers = []
@@ -56,16 +60,28 @@ class Patch:
                 if line not in wrap.verbatim and self.lines[line - 1].strip():
                     extra[line] += wrap.unit
         splices = [self._indented(splice, extra[self._line(splice.start)]) for splice in self._splices()]
-        pieces: list[str] = []
+        pieces: list[Splice] = []
         position = 0
         margins = self._margins(extra)
         for splice in sorted([*headers, *splices, *margins], key=lambda each: each[:2]):
             if splice.start >= position:
-                pieces += self.text[position : splice.start], splice.text
+                pieces += Splice(position, splice.start, self.text[position : splice.start]), splice
                 position = splice.end
             elif splice not in margins:  # A margin inside replaced text has gone with it.
                 raise ParseError(self._line(splice.start), "two edits of one fix overlap")
-        return "".join(pieces) + self.text[position:]
+        pieces.append(Splice(position, len(self.text), self.text[position:]))
+        return Document(self.document.path, "".join(piece.text for piece in pieces), origins=self._origins(pieces))
+
+    def _origins(self, pieces: list[Splice]) -> list[int]:
+        """A new line stems from the line where its first piece was. The lines of a piece are matched in order."""
+        lines: list[int] = []
+        is_open = False
+        for start, end, text in (piece for piece in pieces if piece.text):
+            first, last = self._line(start), self._line(max(start, end - 1))
+            count = text.count("\n", 0, -1) + 1
+            lines += (min(first + index, last) for index in range(is_open, count))
+            is_open = not text.endswith("\n")
+        return [self.document.origin(line) for line in (*lines, len(self.lines))]
 
     def _splices(self) -> list[Splice]:
         splices = [change for change in self.changes if isinstance(change, Splice)]

@@ -22,12 +22,12 @@ def tidied(before: Document, after: Document, is_exported: Callable[[str], bool]
 
 
 def _edited(document: Document, edits: Iterable[Edit]) -> Document:
-    patch = Patch(document.text)
+    patch = Patch(document)
     for edit in edits:
         edit(draft := Draft(document))
         if patch.accepts(draft.changes[document.path]):
             patch.add(draft.changes[document.path])
-    return Document(document.path, patch.apply(), is_python3=True) if patch.changes else document
+    return patch.apply() if patch.changes else document
 
 
 def _leftovers(before: Document, after: Document) -> Iterator[Edit]:

@@ -5,7 +5,7 @@ import io
 import re
 import tokenize
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import TypeVar
@@ -21,11 +21,10 @@ _WITHOUT_POSITION = (ast.expr_context, ast.operator, ast.cmpop, ast.unaryop, ast
 class Document:
     """The text has `\\n` line ends only."""
 
-    def __init__(self, path: str, source: str, *, is_python3: bool = False) -> None:
-        self.path, self._source = path, source
-        self.text, self.tree, self.python2_lines = (
-            Parsed(source, parse_python3(source)) if is_python3 else parse(source)
-        )
+    def __init__(self, path: str, source: str, *, origins: Sequence[int] | None = None) -> None:
+        """Text that was edited, and so is Python 3, comes with the line of the original that each line stems from."""
+        self.path, self._source, self.origins = path, source, origins
+        self.text, self.tree, self.python2_lines = Parsed(source, parse_python3(source)) if origins else parse(source)
 
     # The tree
 
@@ -87,6 +86,9 @@ class Document:
     @cached_property
     def lines(self) -> list[str]:
         return self.text.split("\n")
+
+    def origin(self, line: int) -> int:
+        return self.origins[min(line, len(self.origins)) - 1] if self.origins else line
 
     def original_line(self, line: int) -> str:
         """A line as the user wrote it, before any Python 2 was converted."""

@@ -1,5 +1,6 @@
 """Ways to get between a program and its libraries."""
 
+import builtins
 import functools
 import importlib.machinery
 import sys
@@ -65,3 +66,10 @@ def after_import(name: str, action: Callable[[], None]) -> None:
     if _watcher not in sys.meta_path:
         sys.meta_path.insert(0, _watcher)
     _watcher.waiting.setdefault(name, []).append(action)
+
+
+def provide(name: str, value: Any) -> str:
+    """Make a value reachable from rewritten code, under the name that this returns."""
+    hidden = f"__probe_{name}__"
+    setattr(builtins, hidden, value)
+    return hidden

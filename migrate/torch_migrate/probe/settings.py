@@ -31,6 +31,8 @@ class Settings(NamedTuple):
     clock: float = 0.0
     watch: Optional[Dict[str, List[int]]] = None
     """The lines whose execution is reported, by file."""
+    observe: Sequence[str] = ()
+    """The files in which what each expression holds is reported, and every line is watched."""
     version: Optional[Sequence[int]] = None
     """The release of torch whose semantics the user's code gets."""
     fissix: Optional[str] = None

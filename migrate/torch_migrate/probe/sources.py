@@ -2,32 +2,25 @@
 
 import ast
 import bisect
-import builtins
 import importlib.machinery
 import os
 import runpy
 import sys
 from types import CodeType
-from typing import Any, Callable, Dict, Iterator, List, Optional, Set, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Set, Tuple
 
 from . import origin
-from .patching import Function, wrap
+from .patching import Function, provide, wrap
 
 Parser = Callable[[bytes, str], ast.Module]
-
-
-def provide(name: str, value: Any) -> str:
-    """Make a value reachable from rewritten code, under the name that this returns."""
-    hidden = f"__probe_{name}__"
-    setattr(builtins, hidden, value)
-    return hidden
+Instrument = Callable[[ast.Module, str], None]
 
 
 class Watcher:
     """Reports the watched lines that run, by a call put before their statements."""
 
-    def __init__(self, watch: Dict[str, List[int]], report: Function) -> None:
-        self.watch, self.report = watch, report
+    def __init__(self, watch: Dict[str, List[int]], whole: Sequence[str], report: Function) -> None:
+        self.watch, self.whole, self.report = watch, set(whole), report
         self.seen: Set[Tuple[str, Tuple[int, ...]]] = set()
         self.name = provide("reached", self.reached)
 
@@ -37,11 +30,12 @@ class Watcher:
             self.report("reached", path=path, lines=lines)
 
     def instrument(self, tree: ast.Module, path: str) -> None:
-        if path not in self.watch:
+        if path not in self.watch and path not in self.whole:
             return
         starts = sorted({_start(statement) for block in _blocks(tree) for statement in block})
         lines_at: Dict[int, List[int]] = {}
-        for line in self.watch[path] if starts else ():
+        watched = range(1, _last_line(tree) + 1) if path in self.whole else self.watch[path]
+        for line in watched if starts else ():
             lines_at.setdefault(starts[max(bisect.bisect_right(starts, line) - 1, 0)], []).append(line)
         # Of the statements that start on one line, as in `if a: b`, the innermost reports it.
         for block in reversed(list(_blocks(tree))):
@@ -63,6 +57,10 @@ def _blocks(tree: ast.AST) -> Iterator[List[ast.stmt]]:
                 yield field
 
 
+def _last_line(tree: ast.AST) -> int:
+    return max(getattr(node, "lineno", 0) for node in ast.walk(tree))
+
+
 def _start(statement: ast.stmt) -> int:
     return min(node.lineno for node in [statement, *getattr(statement, "decorator_list", ())])
 
@@ -75,14 +73,14 @@ def _must_lead(statement: ast.stmt) -> bool:
 
 
 class Compiler:
-    def __init__(self, parse: Parser, watcher: Optional[Watcher]) -> None:
-        self.parse, self.watcher = parse, watcher
+    def __init__(self, parse: Parser, instruments: List[Instrument]) -> None:
+        self.parse, self.instruments = parse, instruments
 
     def compile(self, filename: str) -> CodeType:
         with open(filename, "rb") as file:
             tree = self.parse(file.read(), filename)
-        if self.watcher:
-            self.watcher.instrument(tree, origin.real_path(filename))
+        for instrument in self.instruments:
+            instrument(tree, origin.real_path(filename))
         return compile(tree, filename, "exec", dont_inherit=True)
 
     def install(self) -> None:

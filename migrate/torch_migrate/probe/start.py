@@ -10,6 +10,7 @@ from . import crashes, origin, repeatable, shadow, sources
 from .patching import Function, after_import
 from .printing import Printing
 from .settings import Settings, load
+from .sightings import Observer
 from .trace import Trace
 
 
@@ -29,7 +30,8 @@ def _start(settings: Settings) -> None:
         from .legacy.syntax import OldSyntax
 
         parse = OldSyntax(settings.fissix, settings.version, report).parse
-    sources.Compiler(parse, sources.Watcher(settings.watch, report) if settings.watch else None).install()
+    watcher = sources.Watcher(settings.watch or {}, settings.observe, report)
+    sources.Compiler(parse, [Observer(settings.observe, report).instrument, watcher.instrument]).install()
     after_import("torch", lambda: _start_torch(settings, trace, report))
     crashes.install(report)
 

@@ -7,15 +7,16 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NoReturn
 
 from torch_migrate.claims import Proposal
 from torch_migrate.errors import Exit, UsageError
+from torch_migrate.evidence import Sightings
 from torch_migrate.probe.settings import Settings
 from torch_migrate.survey import survey
-from torch_migrate.verify.devices import verify_change
+from torch_migrate.verify.devices import Bench, verify_change
 from torch_migrate.verify.edits import FileDiff
 from torch_migrate.verify.options import RunOptions, add_run_options, find_python
 from torch_migrate.verify.report import Report
@@ -86,15 +87,20 @@ def verify(argv: list[str]) -> Exit:
     return report.exit
 
 
-@dataclasses.dataclass(frozen=True)
 class CommandVerifier:
     """Runs the user's command from the current folder."""
 
-    command: str
-    options: RunOptions
+    def __init__(self, command: str, options: RunOptions) -> None:
+        self.command, self._bench = command, Bench(options)
+
+    def observe(self, proposal: Proposal, files: Collection[Path]) -> Sightings:
+        return self._bench.observe(_proposed(proposal, self.command), files)
 
     def verify(self, proposal: Proposal) -> Report:
-        return verify_change(_proposed(proposal, self.command), self.options)
+        return self._bench.verify(_proposed(proposal, self.command))
+
+    def close(self) -> None:
+        self._bench.close()
 
 
 def _proposed(proposal: Proposal, command: str) -> Change:

@@ -1,30 +1,71 @@
 """Verify a change on each device."""
 
+import contextlib
 import os
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from pathlib import Path
 
 from torch_migrate.errors import UsageError
+from torch_migrate.evidence import Sightings
 from torch_migrate.verify.edits import Edit
 from torch_migrate.verify.judge import Judge
+from torch_migrate.verify.observing import sightings_in
 from torch_migrate.verify.options import RunOptions
+from torch_migrate.verify.references import References
 from torch_migrate.verify.report import Outcome, Report, Verdict
 from torch_migrate.verify.runs import Runner, has_gpu, interpreter_of, scratch_folder
 from torch_migrate.verify.trial import Change, Trial
 
 
 def verify_change(change: Change, options: RunOptions) -> Report:
+    with contextlib.closing(Bench(options)) as bench:
+        return bench.verify(change)
+
+
+class Bench:
+    """Where the runs of one original and its proposals are made. It holds a temporary folder until it is closed."""
+
+    def __init__(self, options: RunOptions) -> None:
+        self.options, self._references, self._stack = options, References(), contextlib.ExitStack()
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return Runner(self._stack.enter_context(scratch_folder()), self.options.timeout)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def trial(self, change: Change, device: str) -> Trial:
+        return Trial(change, self.options, device, self._runner, self._references)
+
+    def observe(self, change: Change, files: Collection[Path]) -> Sightings:
+        """What the reference run sees in `files`. If it fails, what it saw up to there."""
+        with can_verify():
+            trial = self.trial(change, "cuda" if self.options.device == "cuda" else "cpu")
+            trial.observed = [str(path.resolve()) for path in files]
+            return sightings_in(Judge(trial).before.trace)
+
+    def verify(self, change: Change) -> Report:
+        with can_verify():
+            return _Verification(change, self).report()
+
+
+@contextlib.contextmanager
+def can_verify() -> Iterator[None]:
     if os.name != "posix":
         raise UsageError("verification needs Linux or macOS; on Windows, use WSL")
     try:
-        return _Verification(change, options).report()
+        yield
     except OSError as error:
         raise UsageError(f"verification cannot go on: {error}; TMPDIR chooses where it works") from error
 
 
 class _Verification:
-    def __init__(self, change: Change, options: RunOptions) -> None:
-        self.change, self.options = change, options
+    def __init__(self, change: Change, bench: Bench) -> None:
+        self.change, self.bench, self.options = change, bench, bench.options
         self.executed: set[Edit] = set()
-        self.python: str | None = options.python or interpreter_of(change.after.command)
+        self.python: str | None = self.options.python or interpreter_of(change.after.command)
         """The interpreter to ask for a GPU. None once it is known to have a torch without CUDA."""
 
     def report(self) -> Report:
@@ -35,20 +76,21 @@ class _Verification:
         return Report(outcomes, self.change.edits, [edit for edit in self.change.edits if edit not in self.executed])
 
     def _judge(self, device: str) -> Outcome:
-        with scratch_folder() as scratch:
-            trial = Trial(self.change, self.options, device, Runner(scratch, self.options.timeout))
-            judge = Judge(trial)
-            outcome = judge.decide()
-            self.executed |= trial.executed
-            last = judge.after or judge.before
-            if torch := last.trace.first("torch"):
-                self.python = torch["python"] if torch["cuda"] else None
-            if device == "cuda" and judge.before.finished and last.finished:
-                runs = {"original": judge.before, "result": last}
-                idle = [name for name, run in runs.items() if not run.trace.used_cuda()]
-                if idle and outcome.verdict is not Verdict.MISMATCH:
-                    return self._without_gpu(f"the {'program' if len(idle) == 2 else idle[0]} never used the GPU")
-            return outcome
+        trial = self.bench.trial(self.change, device)
+        judge = Judge(trial)
+        outcome = judge.decide()
+        self.executed |= trial.executed
+        last = judge.after or judge.before
+        if torch := last.trace.first("torch"):
+            self.python = torch["python"] if torch["cuda"] else None
+        if device == "cuda" and judge.before.finished and last.finished:
+            runs = {"original": judge.before, "result": last}
+            idle = [name for name, run in runs.items() if not run.trace.used_cuda()]
+            if idle and outcome.verdict is not Verdict.MISMATCH:
+                outcome = self._without_gpu(f"the {'program' if len(idle) == 2 else idle[0]} never used the GPU")
+        if judge.after:
+            judge.after.trace.discard()
+        return outcome
 
     def _without_gpu(self, reason: str) -> Outcome:
         return Outcome("cuda", Verdict.INCONCLUSIVE, reason, required=self.options.device == "cuda")

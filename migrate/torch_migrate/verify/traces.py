@@ -54,6 +54,11 @@ class Trace:
                 order[path] = (header["process"], int(path.stem))
         self._files = sorted(order, key=order.__getitem__)
 
+    def discard(self) -> None:
+        """Free the disk of its numbers, once they are compared."""
+        for path in self._files:
+            path.with_suffix(".bin").unlink()
+
     def events(self, kind: str) -> Iterator[Event]:
         start, position = f'{{"kind": "{kind}"', 0
         for path in self._files:

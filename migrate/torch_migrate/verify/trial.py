@@ -1,6 +1,6 @@
 """The runs that can be made of one change on one device."""
 
-import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +9,7 @@ from torch_migrate.claims import Original, Prediction
 from torch_migrate.probe.settings import Settings, Slope
 from torch_migrate.verify.edits import Edit, FileDiff, by_file
 from torch_migrate.verify.options import RunOptions
+from torch_migrate.verify.references import References
 from torch_migrate.verify.runs import Run, Runner, fissix_folder
 from torch_migrate.verify.traces import Place
 from torch_migrate.verify.workspace import Program
@@ -43,12 +44,16 @@ class Change:
 
 
 class Trial:
-    def __init__(self, change: Change, options: RunOptions, device: str, runner: Runner) -> None:
+    def __init__(
+        self, change: Change, options: RunOptions, device: str, runner: Runner, references: References | None = None
+    ) -> None:
         self.change, self.options, self.device, self.runner = change, options, device, runner
         self.feign_gpu = False
         self.excused: list[Symptom] = []
+        self.observed: list[str] = []
         self.executed: set[Edit] = set()
-        self._clock = time.time()
+        self._references = references or References()
+        self._asked: Counter[str] = Counter()
 
     @property
     def is_emulated(self) -> bool:
@@ -61,8 +66,10 @@ class Trial:
             fissix=None if self.options.before_python else fissix_folder(),
             excuse=[symptom.name for symptom in self.excused],
             jitter=jitter,
+            observe=self.observed,
         )
-        run = self.runner.run(self.change.before, self.options.before_python or self.options.python, settings)
+        python = self.options.before_python or self.options.python
+        run = self._references.run(self.runner, self.change.before, python, settings, self._asked)
         self._note(run, removed=True)
         return run
 
@@ -77,7 +84,7 @@ class Trial:
             device=self.device,
             feign_gpu=self.feign_gpu,
             steps=self.options.steps,
-            clock=self._clock,
+            clock=self._references.clock,
             watch=by_file(watch),
         )
 

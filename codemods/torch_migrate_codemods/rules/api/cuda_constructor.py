@@ -3,7 +3,7 @@ import ast
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import Joined, Lib, Part, Quoted, replace
-from torch_migrate_codemods.findings import Finding, safe, unsafe
+from torch_migrate_codemods.findings import Finding, likely, safe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.api.arguments import is_spread
 
@@ -48,7 +48,7 @@ def cuda_constructor(node: ast.Call, code: Code) -> Finding | None:
         factory = "torch.tensor"
     else:
         edit = replace(node, "{}({}).cuda()", Lib(f"torch.{name}"), Joined(arguments))
-        return Finding(node, message, unsafe("build it on the CPU and move it", edit))
+        return Finding(node, message, likely("build it on the CPU and move it", edit))
     dtype = Lib(f"torch.{DTYPES[name]}")
     edit = replace(node, "{}({}, dtype={}, device={})", Lib(factory), Joined(arguments), dtype, Quoted("cuda"))
     return Finding(node, message, safe(f"use `{factory}`", edit))

@@ -13,6 +13,7 @@ MOVES = Moves(
         "torch._six.string_classes": "str",
         "torch.cuda.max_memory_cached": "torch.cuda.max_memory_reserved",
         "torch.cuda.memory_cached": "torch.cuda.memory_reserved",
+        "torch.nn.Container": "torch.nn.Module",
         "torch.nn.NLLLoss2d": "torch.nn.NLLLoss",
         "torch.nn.functional.upsample": "torch.nn.functional.interpolate",
         "torch.nn.functional.upsample_nearest": "torch.nn.functional.interpolate",

@@ -34,6 +34,10 @@ _TRIANGULAR = Successor(
 SUCCESSORS = {
     "cholesky": Successor("a upper=False", _CHOLESKY),
     "gesv": _SOLVE,
+    "lu": Successor(
+        "a pivot=True get_infos=False",
+        {(p, i): f"torch.linalg.lu_factor{'_ex' * i}(a, pivot={p})" for p in (True, False) for i in (False, True)},
+    ),
     "matrix_rank": Successor("a", {(): "torch.linalg.matrix_rank(a)"}),
     "potrf": Successor("a upper=True", _CHOLESKY),
     "potri": Successor("a upper=True", {(f,): f"torch.cholesky_inverse(a, upper={f})" for f in (False, True)}),
@@ -47,7 +51,7 @@ SUCCESSORS = {
     "triangular_solve": _TRIANGULAR,
     "trtrs": _TRIANGULAR,
 }
-_COMMON_METHODS = ("cholesky", "qr", "solve")
+_COMMON_METHODS = ("cholesky", "lu", "qr", "solve")
 
 
 @rule("TM803", "replaced-function", on=ast.Call, symptoms=(Symptom.MISSING_NAME,))

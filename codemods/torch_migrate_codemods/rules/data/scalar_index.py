@@ -4,7 +4,7 @@ from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.usage import used_as
 from torch_migrate_codemods.analysis.value import NOTHING, Is, Value
 from torch_migrate_codemods.edits import Part, Template, replace
-from torch_migrate_codemods.findings import Finding, safe_if, unsafe
+from torch_migrate_codemods.findings import Finding, likely, safe_if
 from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.rules.data.shared import Data, Role, data_use
 from torch_migrate_codemods.symptom import Symptom
@@ -67,9 +67,11 @@ def _first_of_unknown(node: ast.expr, data: Data, code: Code) -> Finding | None:
         return None
     if use is Is.NUMBER:
         # The first element, whether the tensor is 0-dim now or still a vector.
-        fix = safe_if(data.is_proven, "use `.item()`", replace(node, "{}.flatten()[0].item()", data.tensor))
+        fix = safe_if(
+            data.is_proven, "use `.item()` of its first element", replace(node, "{}.flatten()[0].item()", data.tensor)
+        )
         return Finding(node, f"{code.quote(node)} is used as a Python number", fix, symptoms=(Symptom.ZERO_DIM,))
-    fix = unsafe(_EITHER_ADVICE, replace(node, "{}.item()", data.tensor))
+    fix = likely(_EITHER_ADVICE, replace(node, "{}.item()", data.tensor))
     return Finding(node, _EITHER.format(code.quote(node)), fix, symptoms=(Symptom.ZERO_DIM,))
 
 
@@ -87,7 +89,7 @@ def _element(
         return Finding(node, message, safe_if(data.is_proven, "use `.item()`", edit))
     if use is Is.TENSOR or is_ranked:
         return None
-    return Finding(node, _EITHER.format(code.quote(node)), unsafe(_EITHER_ADVICE, edit), fades=True)
+    return Finding(node, _EITHER.format(code.quote(node)), likely(_EITHER_ADVICE, edit), fades=True)
 
 
 def _is_indexed(node: ast.expr, code: Code) -> bool:

@@ -7,7 +7,7 @@ from torch_migrate_codemods.analysis.origins import final_uses
 from torch_migrate_codemods.analysis.terms import Op, Term
 from torch_migrate_codemods.analysis.value import ANY_SHAPE, Shape, Value
 from torch_migrate_codemods.edits import edit_arguments
-from torch_migrate_codemods.findings import Finding, safe, unsafe
+from torch_migrate_codemods.findings import Finding, likely, safe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.api.arguments import lacks
 
@@ -45,7 +45,7 @@ def softmax_dim(node: ast.Call, code: Code) -> Finding | None:
         return None
     dim = dims.pop() if len(dims) == 1 else None
     edit = edit_arguments(node, add={"dim": str(1 if dim is None else dim)})
-    fix = unsafe("pass `dim=1`, or 0 for a 1-D or 3-D input", edit) if dim is None else safe(f"pass `dim={dim}`", edit)
+    fix = likely("pass `dim=1`, or 0 for a 1-D or 3-D input", edit) if dim is None else safe(f"pass `dim={dim}`", edit)
     return Finding(node, "a softmax with no `dim` is deprecated", fix)
 
 

@@ -6,7 +6,7 @@ from torch_migrate_codemods.analysis.terms import Op, Term
 from torch_migrate_codemods.analysis.torch_api import words
 from torch_migrate_codemods.analysis.value import Is, Value
 from torch_migrate_codemods.edits import replace_operator
-from torch_migrate_codemods.findings import Finding, safe, unsafe
+from torch_migrate_codemods.findings import Finding, likely, safe
 from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.rules.python.evidence import is_imported_by_python2, is_python2, may_be_python2
 from torch_migrate_codemods.syntax.document import identifier
@@ -47,10 +47,10 @@ def python2_division(node: ast.BinOp | ast.AugAssign, code: Code) -> Finding | N
         return None
     if is_python2(code) and not all(value.may(Is.FLOAT) for value in operands):
         message = "Python 2 rounded this down if both sides were integers"
-        return Finding(node, message, unsafe("use `//` if they are", edit), fades=True)
+        return Finding(node, message, likely("use `//` if they are", edit), fades=True)
     if are_integers and is_imported_by_python2(code):
         message = "a Python 2 file imports this one, and Python 2 rounded this down"
-        return Finding(node, message, unsafe("use `//`", edit), fades=True)
+        return Finding(node, message, likely("use `//`", edit), fades=True)
     return None
 
 

@@ -5,7 +5,7 @@ from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.torch_api import words
 from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import edit_arguments
-from torch_migrate_codemods.findings import Finding, safe_if, unsafe
+from torch_migrate_codemods.findings import Finding, likely, safe_if
 from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.rules.api.arguments import is_spread, operands
 from torch_migrate_codemods.syntax.document import identifier, same_code
@@ -54,7 +54,7 @@ def keepdim(node: ast.Call, code: Code) -> Finding | None:
         is_proven = is_dim and (subject.is_like_tensor or not operation.is_method)
         return Finding(node, message, safe_if(is_proven, "pass `keepdim=True`", edit), fades=True)
     if not dim.is_constant(0) and _is_expanded_back(node, operands(node, operation.is_method)[0], code):
-        return Finding(node, message, unsafe("pass `keepdim=True`, unless this is for 0.2 or later", edit), fades=True)
+        return Finding(node, message, likely("pass `keepdim=True`, unless this is for 0.2 or later", edit), fades=True)
     return None
 
 

@@ -4,7 +4,7 @@ from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.torch_api import VARIABLE, words
 from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import Joined, Template, replace
-from torch_migrate_codemods.findings import Finding, Fix, manual, safe, unsafe
+from torch_migrate_codemods.findings import Finding, Fix, likely, manual, safe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.variable.type_tests import is_known_not_variable
 from torch_migrate_codemods.syntax.document import identifier, is_literal, keyword
@@ -73,7 +73,7 @@ def _needs_own_identity(node: ast.Call, data: ast.expr, code: Code) -> bool:
 def _new_leaf(node: ast.Call, data: ast.expr, flag: ast.expr, code: Code) -> Fix:
     value = code.value(data)
     if is_literal(flag, True) and value.is_tensor and not value.may(Is.FLOAT):
-        return unsafe("drop it: an integer tensor can no longer require grad", replace(node, "{}", data))
+        return likely("drop it: an integer tensor can no longer require grad", replace(node, "{}", data))
     if is_known_not_variable(node, data, code):
         return manual("the test before it no longer tells plain tensors from the rest: test `requires_grad` instead")
     operation = code.operation(data)

@@ -5,7 +5,7 @@ from torch_migrate_codemods.analysis.flow import follow
 from torch_migrate_codemods.analysis.terms import Op
 from torch_migrate_codemods.analysis.torch_api import VARIABLE
 from torch_migrate_codemods.edits import Edit, Joined, Lib, Part, replace
-from torch_migrate_codemods.findings import Finding, Fix, manual, safe, unsafe
+from torch_migrate_codemods.findings import Finding, Fix, likely, manual, safe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.variable.type_tests import type_test
 from torch_migrate_codemods.syntax.document import identifier
@@ -84,7 +84,7 @@ def _fix(node: ast.expr, parent: ast.AST, code: Code) -> Fix:
     is_type_call = isinstance(parent, ast.Call) and "instance" in identifier(parent.func).lower()
     if _is_annotation(node, code) or beside_type or is_type_call or not isinstance(parent, ast.Call | ast.keyword):
         return safe("use `torch.Tensor`", _as_type(node, parent, code))
-    return unsafe("use `torch.Tensor.detach` if it is called, else `torch.Tensor`", replace(node, "{}.detach", TENSOR))
+    return likely("use `torch.Tensor.detach` if it is called, else `torch.Tensor`", replace(node, "{}.detach", TENSOR))
 
 
 def _as_type(node: ast.expr, parent: ast.AST, code: Code) -> Edit:

@@ -4,7 +4,7 @@ import copy
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.torch_api import TENSOR_LIKE
 from torch_migrate_codemods.edits import Edit, Joined, Lib, Part, Template, replace
-from torch_migrate_codemods.findings import Finding, safe, unsafe
+from torch_migrate_codemods.findings import Finding, likely, safe
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.variable.type_tests import TypeTest, arms, type_test
 from torch_migrate_codemods.symptom import Symptom
@@ -46,7 +46,7 @@ def variable_type_test(node: ast.Call | ast.Compare, code: Code) -> Finding | No
     edit = _as_tensor_test(node, test, code)
     if code.version.has_variables and _tells_tensors_apart(for_variable, for_others, test):
         message = "plain tensors had their own branch here, and now take the one for Variables"
-        return Finding(node, message, unsafe("test for `torch.Tensor`, and merge the two branches", edit))
+        return Finding(node, message, likely("test for `torch.Tensor`, and merge the two branches", edit))
     if isinstance(node, ast.Compare):
         message = "no object has the type `Variable` any more"
         return Finding(node, message, safe("use `isinstance` with `torch.Tensor`", edit), symptoms=(Symptom.ZERO_DIM,))

@@ -5,12 +5,16 @@ from typing import Any
 
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ..sightings import ZERO_DIM
+
 _data_of: Any = WeakIdKeyDictionary()
 _owners_of: Any = WeakIdKeyDictionary()
 
 
 def link(owner: Any, data: Any) -> None:
     _data_of[owner] = data
+    if ZERO_DIM in vars(owner) or ZERO_DIM in vars(data):
+        vars(owner)[ZERO_DIM] = vars(data)[ZERO_DIM] = True
     alive = [reference for reference in _owners_of.get(data, ()) if reference() is not None]
     _owners_of[data] = [*alive, weakref.ref(owner)]
 

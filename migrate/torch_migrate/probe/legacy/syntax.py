@@ -13,8 +13,7 @@ import sys
 import token
 from typing import Any, List, Optional, Sequence, Set
 
-from ..patching import Function
-from ..sources import provide
+from ..patching import Function, provide
 
 # Those of 2to3's fixers that restore a meaning. None of them but tuple_params adds a line.
 _FIXERS = """basestring dict except exec filter funcattrs has_key imports imports2 itertools itertools_imports

@@ -1,5 +1,6 @@
 """Variables: their kind, `volatile`, `.data`, and results with one element."""
 
+import re
 import sys
 from typing import Any, Dict, Iterator, List, Tuple
 
@@ -7,6 +8,7 @@ import torch
 
 from ...names import tensors_in
 from ...patching import Function, wrap
+from ...sightings import ZERO_DIM, is_zero_dim_today
 from .. import storage
 from ..dispatch import handles, handles_all, operation, show
 from ..releases import until
@@ -16,6 +18,7 @@ _REDUCTIONS = "sum prod mean std var norm min max median all any"
 _TO_NUMBER = {*_REDUCTIONS.split(), "__getitem__", "dot", "dist", "trace"}
 # These came with 0.4 or later, so code that uses them counts on what they give today.
 _MODERN = {"tensor", "as_tensor", "new_tensor", "scalar_tensor", "argmax", "argmin", "requires_grad_"}
+_SHAPING = re.compile("view|reshape|flatten|expand|repeat|new|cat|stack|__getitem__")
 _IN_PLACE_OPERATORS = {f"__i{name}__" for name in ["add", "sub", "mul", "truediv", "mod", "pow", "and", "or", "xor"]}
 
 
@@ -84,6 +87,9 @@ def _operate(name: str, function: Function, args: Tuple[Any, ...], kwargs: Dict[
             return mark(result, max(kind, VARIABLE))
         if kind == PLAIN and name in _TO_NUMBER and not names_dimension(name, args, kwargs):
             return (Float if result.is_floating_point() else Int)(result.item())
+    is_scalar = isinstance(result, torch.Tensor) and result.shape == (1,) and not _SHAPING.match(name)
+    if is_scalar and inputs and all(map(is_zero_dim_today, inputs[:1] if name == "type_as" else inputs)):
+        vars(result)[ZERO_DIM] = True
     return _finished(result, kind, inputs)
 
 
@@ -99,7 +105,9 @@ def _finished(result: Any, kind: int, inputs: List[Any]) -> Any:
             return result
         if kind == VOLATILE and result.requires_grad:  # a view
             result = result.detach()
-        result = result if result.dim() else result.view(1)
+        if not result.dim():
+            result = result.view(1)
+            vars(result)[ZERO_DIM] = True
         return mark(result, kind) if kind else result
     if isinstance(result, (tuple, list)) and result and isinstance(result[0], (torch.Tensor, tuple)):
         parts = [_finished(part, kind, inputs) for part in result]

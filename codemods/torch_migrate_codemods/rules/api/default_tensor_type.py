@@ -1,0 +1,41 @@
+import ast
+import re
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.edits import Lib, replace
+from torch_migrate_codemods.findings import Finding, manual, safe
+from torch_migrate_codemods.registry import rule
+from torch_migrate_codemods.rules.api.cuda_constructor import DTYPES
+
+_ON_GPU = re.compile(r"set_default_tensor_type\((?!\W*torch\.(Float|Double|Half)Tensor\W*\))")
+
+
+@rule("TM814", "default-tensor-type", on=ast.Call)
+def default_tensor_type(node: ast.Call, code: Code) -> Finding | None:
+    """`torch.set_default_tensor_type` is deprecated.
+
+    A CPU type becomes `set_default_dtype`. For a CUDA type the successor is `set_default_device`, which
+    `torch.Tensor(...)` and `torch.FloatTensor(...)` ignore; so a project that names one is only reported.
+
+    Before:
+        torch.set_default_tensor_type('torch.FloatTensor')
+    After:
+        torch.set_default_dtype(torch.float32)
+    Kept:
+        torch.set_default_dtype(torch.float32)
+    Reported:
+        if torch.cuda.is_available():
+            torch.set_default_tensor_type('torch.cuda.FloatTensor')
+    """
+    if len(node.args) != 1 or not code.refers_to(node.func, "torch.set_default_tensor_type"):
+        return None
+    message, files = "`torch.set_default_tensor_type` is deprecated", code.project.files
+    name = node.args[0].value if isinstance(node.args[0], ast.Constant) else code.qualified(node.args[0])
+    dtype = DTYPES.get(str(name).removeprefix("torch."))
+    if dtype is None:
+        choices = "use `set_default_dtype` and `set_default_device`, and give each `torch.Tensor(...)` its device"
+        return Finding(node, message, manual(choices))
+    if any(_ON_GPU.search(files.texts[path]) for path in files.mentioning("set_default_tensor_type")):
+        return None
+    edit = replace(node, "{}({})", Lib("torch.set_default_dtype"), Lib(f"torch.{dtype}"))
+    return Finding(node, message, safe("use `torch.set_default_dtype`", edit))

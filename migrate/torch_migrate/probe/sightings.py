@@ -1,0 +1,139 @@
+"""Record what each expression of the user's code holds: its kind, dtype, shape and graph, but never its content."""
+
+import ast
+import sys
+import zlib
+from typing import Any, Dict, List, Optional, Sequence, Tuple
+
+from .patching import Function, provide
+
+ZERO_DIM = "_zero_dim_today"
+"""The attribute by which the old semantics mark a vector of one element that has no dimension on today's torch."""
+
+Sighting = Tuple[str, Optional[str], Optional[Tuple[Optional[int], ...]], Optional[str]]
+"""Kind, dtype, shape and graph. A size that varies is None."""
+
+_OBSERVED = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare)
+_NOT_EVALUATED = ("annotation", "returns", "pattern", "type_params")
+_KINDS = {
+    "builtins.bool": ("number", "bool"),
+    "builtins.int": ("number", "int64"),
+    "builtins.float": ("number", "float64"),
+    "numpy.integer": ("number", "int64"),
+    "numpy.floating": ("number", "float64"),
+    "builtins.str": ("text", None),
+    "builtins.NoneType": ("none", None),
+    "builtins.list": ("container", None),
+    "builtins.tuple": ("container", None),
+    "builtins.dict": ("container", None),
+    "numpy.ndarray": ("array", None),
+    "torch.Tensor": ("tensor", None),
+    "torch.nn.modules.module.Module": ("module", None),
+    "torch.optim.optimizer.Optimizer": ("optimizer", None),
+    "torch.nn.utils.rnn.PackedSequence": ("packed", None),
+}
+
+
+def fingerprints(tree: ast.AST) -> Dict[ast.AST, int]:
+    """The expressions that can be observed, each with a number that depends on its names and nesting alone.
+
+    With its line, that finds an expression again after Python 2 was translated or its surroundings were edited.
+    """
+    found: Dict[ast.AST, int] = {}
+
+    def visit(node: ast.AST) -> str:
+        word = getattr(node, "id", None) or getattr(node, "attr", None) or ""
+        parts = [word, "[" * isinstance(node, (ast.Subscript, ast.Slice))]
+        for name, field in ast.iter_fields(node):
+            for child in field if isinstance(field, list) else [field]:
+                if isinstance(child, ast.AST) and name not in _NOT_EVALUATED:
+                    parts.append(visit(child))
+                    if name == "func":
+                        found.pop(child, None)
+                elif type(child) is int:
+                    parts.append(hex(child))
+        text = "".join(parts)
+        if not text or word.startswith("__probe_"):
+            return ""
+        if type(node).__name__ == "Index":  # a wrapper that Python 3.9 dropped
+            return text
+        number = zlib.crc32(text.encode())
+        if isinstance(node, _OBSERVED) and not isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del)):
+            found[node] = number
+        return f"{number},"
+
+    visit(tree)
+    return found
+
+
+class Observer:
+    """Passes each expression of some files through a call, which reports what it has not seen there before."""
+
+    def __init__(self, paths: Sequence[str], report: Function) -> None:
+        self.paths, self.report = set(paths), report
+        self.name = provide("seen", self.seen)
+        self._sites: List[Tuple[str, int, int]] = []
+        self._latest: List[object] = []
+        self._known: Dict[object, Sighting] = {}
+        self._kinds: Dict[type, Tuple[str, Optional[str]]] = {}
+
+    def instrument(self, tree: ast.Module, path: str) -> None:
+        numbers = fingerprints(tree) if path in self.paths else {}
+
+        def observed(node: Any) -> Any:
+            if not isinstance(node, ast.expr) or node not in numbers:
+                return node
+            call: Any = ast.parse(f"{self.name}({len(self._sites)})", mode="eval").body
+            for part in ast.walk(call):
+                ast.copy_location(part, node)
+            call.args.append(node)
+            self._sites.append((path, node.lineno, numbers[node]))
+            self._latest.append(None)
+            return call
+
+        for parent in list(ast.walk(tree)) if numbers else ():
+            for name, field in ast.iter_fields(parent):
+                setattr(parent, name, list(map(observed, field)) if isinstance(field, list) else observed(field))
+
+    def seen(self, site: int, value: Any) -> Any:
+        cls = type(value)
+        if cls is not self._latest[site]:
+            kind, dtype = self._kinds.get(cls) or self._kinds.setdefault(cls, _kind_of(cls))
+            sighting = _of_tensor(value) if kind == "tensor" else (kind, dtype, None, None)
+            if sighting != self._latest[site]:
+                self._note(site, sighting)
+            self._latest[site] = sighting if kind == "tensor" else cls
+        return value
+
+    def _note(self, site: int, sighting: Sighting) -> None:
+        kind, dtype, shape, graph = sighting
+        key = site, kind, dtype, shape and len(shape), graph
+        known = self._known.get(key)
+        if known and shape:
+            sighting = kind, dtype, tuple(a if a == b else None for a, b in zip(shape, known[2] or ())), graph
+        if sighting != known:
+            self._known[key] = sighting
+            self.report("seen", site=self._sites[site], held=sighting)
+
+
+def _kind_of(cls: type) -> Tuple[str, Optional[str]]:
+    names = (f"{base.__module__}.{base.__name__}" for base in cls.__mro__)
+    return next((_KINDS[name] for name in names if name in _KINDS), ("object", None))
+
+
+def _of_tensor(tensor: Any) -> Sighting:
+    """The kind is `plain` or `variable` under the semantics of a torch that told them apart."""
+    kinds = sys.modules.get(f"{__package__}.legacy.variables")
+    kind = "tensor"
+    if kinds and kinds.Variable.is_distinct:
+        kind = "variable" if kinds.kind_of(tensor) else "plain"
+    try:
+        shape = tuple(map(int, tensor.shape))
+    except (RuntimeError, TypeError):  # a nested tensor, or a parameter that is not yet initialised
+        return kind, None, None, None
+    graph = ("leaf" if tensor.is_leaf else "node") if tensor.requires_grad else None
+    return kind, str(tensor.dtype).rpartition(".")[2], () if is_zero_dim_today(tensor) else shape, graph
+
+
+def is_zero_dim_today(tensor: Any) -> bool:
+    return not tensor.dim() or (ZERO_DIM in vars(tensor) and tensor.shape == (1,))
