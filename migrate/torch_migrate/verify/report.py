@@ -2,12 +2,14 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 
 from torch_migrate.errors import Exit
+from torch_migrate.probe.models.recipe import Recipe
 from torch_migrate.report.plain import printable, shown
 from torch_migrate.verify.compare import Difference
 from torch_migrate.verify.edits import Edit, by_file
@@ -47,6 +49,8 @@ class Outcome:
     """The end of a failed run's output, with its traceback."""
     required: bool = True
     """False for a GPU that was not asked for by name, and is absent or went unused."""
+    series: object | None = None
+    """The numbers behind the verdict, step by step, for plots."""
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -77,13 +81,74 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Report:
+class Model:
+    """The verdict on one class, with an outcome for each device."""
+
+    path: Path
+    line: int
+    name: str
     outcomes: Sequence[Outcome]
-    edits: Sequence[Edit]
-    unexecuted: Sequence[Edit]
+    recipe: Recipe | None = None
+    """How it was built and called, unless that could not be worked out."""
+    executed: frozenset[Edit] = frozenset()
+
+    @property
+    def outcome(self) -> Outcome:
+        """The one that decides."""
+        order = [Verdict.MATCH, Verdict.REPAIRED, Verdict.INCONCLUSIVE, Verdict.MISMATCH]
+        return max(self.outcomes, key=lambda outcome: (outcome.required, order.index(outcome.verdict)))
 
     @property
     def verdict(self) -> Verdict:
+        return self.outcome.verdict
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "path": shown(self.path),
+            "line": self.line,
+            "name": self.name,
+            "verdict": self.verdict.value,
+            "reason": self.outcome.reason,
+            **(self.recipe._asdict() if self.recipe else dict.fromkeys(Recipe._fields)),
+            "devices": [outcome.to_json() for outcome in self.outcomes],
+        }
+
+    def lines(self) -> list[str]:
+        head = f"{self.verdict.value:<12}  {show((self.path, self.line))} {self.name}"
+        if self.verdict is Verdict.MATCH:
+            return [head]
+        if self.recipe is None:
+            return [f"{head}: {self.outcome.reason}"]
+        call = f"  as: {self.recipe.constructor}, on {', '.join(self.recipe.inputs or ()) or 'no inputs'}"
+        return [head, *("  " + line for line in (*self.outcome.lines()[:1], call, *self.outcome.lines()[1:]))]
+
+
+@dataclass(frozen=True)
+class Report:
+    outcomes: Sequence[Outcome]
+    """For each device, that of the command; and then one that sums up the models."""
+    edits: Sequence[Edit]
+    unexecuted: Sequence[Edit]
+    models: Sequence[Model] = ()
+
+    @classmethod
+    def of_models(cls, models: Sequence[Model], edits: Sequence[Edit], unexecuted: Sequence[Edit]) -> "Report":
+        devices = dict.fromkeys(outcome.device for model in models for outcome in model.outcomes)
+        nothing = Outcome("cpu", Verdict.INCONCLUSIVE, "no nn.Module or autograd.Function was found")
+        return cls([_summary(device, models) for device in devices] or [nothing], edits, unexecuted, models)
+
+    def with_models(self, other: "Report") -> "Report":
+        """A command's report and that on the models. Classes that stay unverified take nothing from the command's."""
+        added = [outcome for outcome in other.outcomes if outcome.verdict is not Verdict.INCONCLUSIVE]
+        unexecuted = set(other.unexecuted)
+        return Report(
+            [*self.outcomes, *added], self.edits, [edit for edit in self.unexecuted if edit in unexecuted], other.models
+        )
+
+    @property
+    def verdict(self) -> Verdict:
+        if any(model.verdict is Verdict.MISMATCH for model in self.models):
+            return Verdict.MISMATCH
         return max((outcome.verdict for outcome in self.outcomes if outcome.required), key=list(Verdict).index)
 
     @property
@@ -98,6 +163,7 @@ class Report:
         return {
             "verdict": self.verdict.value,
             "devices": [outcome.to_json() for outcome in self.outcomes],
+            "models": [model.to_json() for model in self.models],
             "edits": {
                 "total": len(self.edits),
                 "executed": len(self.edits) - len(self.unexecuted),
@@ -108,7 +174,8 @@ class Report:
         }
 
     def lines(self) -> list[str]:
-        lines = [line for outcome in self.outcomes for line in outcome.lines()]
+        lines = [line for model in self.models for line in model.lines()]
+        lines += [line for outcome in self.outcomes for line in outcome.lines()]
         if self.edits:
             executed = len(self.edits) - len(self.unexecuted)
             lines.append(f"executed {executed} of {count(len(self.edits), 'edited line')}")
@@ -116,6 +183,20 @@ class Report:
             for path, numbers in by_file(edit.place for edit in self.unexecuted if edit.removed == removed).items():
                 lines.append(f"  {label}: {shown(Path(path))}:{_ranges(numbers)}")
         return list(map(printable, lines))
+
+
+def _summary(device: str, models: Sequence[Model]) -> Outcome:
+    """One mismatch decides. Short of that, what was confirmed does, and the classes left over are only counted."""
+    outcomes = [outcome for model in models for outcome in model.outcomes if outcome.device == device]
+    if not any(outcome.required for outcome in outcomes):
+        return outcomes[0]
+    order = [Verdict.INCONCLUSIVE, Verdict.MATCH, Verdict.REPAIRED, Verdict.MISMATCH]
+    deciding = max(outcomes, key=lambda outcome: order.index(outcome.verdict))
+    tally = Counter(outcome.verdict for outcome in outcomes)
+    parts = ", ".join(f"{tally[verdict]} {verdict.value}" for verdict in Verdict if tally[verdict])
+    compared = sum((Counter(outcome.compared) for outcome in outcomes), Counter[str]())
+    reason = f"of {count(len(outcomes), 'model')}, {parts}"
+    return replace(deciding, reason=reason, compared=compared, notes=(), output=None, required=True, series=None)
 
 
 def count(number: int, noun: str) -> str:

@@ -94,13 +94,21 @@ class Runner:
         try:
             cwd = prepare(program, self.scratch)
             environment = self._environment(settings, python) | {"PWD": cwd}
-            status = self._wait(_adapted(program.command, python), cwd, environment)
+            status = self._execute(program.command, python, cwd, environment)
             self._count += 1
             trace = folders[0].rename(self.scratch / f"trace-{self._count}")
         finally:
             for folder in (*folders, self.scratch / "fs"):
                 _remove(folder)
         return Run(Trace(trace), status, self._output())
+
+    def forget(self) -> None:
+        """Remove the traces of the runs so far."""
+        for folder in self.scratch.glob("trace-*"):
+            _remove(folder)
+
+    def _execute(self, command: str, python: str | None, cwd: str, environment: dict[str, str]) -> int | None:
+        return self._wait(_adapted(command, python), cwd, environment)
 
     def _environment(self, settings: Settings, python: str | None) -> dict[str, str]:
         environment = settings._replace(scratch=str(self.scratch)).environment(str(self.scratch))

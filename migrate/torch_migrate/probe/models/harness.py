@@ -1,0 +1,175 @@
+"""Follow a recipe: build the model, call it in train and in eval mode, and run a backward through all that it gives."""
+
+import argparse
+import builtins
+import inspect
+import os
+import random
+import sys
+from types import ModuleType
+from typing import Any, Dict, List, Set, Tuple
+
+import torch
+
+from ..patching import Function
+from . import tensors
+from .loading import Loader
+from .recipe import Recipe, as_argument, as_python
+
+MODES = ("train", "eval")
+
+
+class Namespace(argparse.Namespace):
+    """Attributes for an `args` or a `config`. A first argument names its class, for code that asks."""
+
+    def __new__(*args: Any, **fields: Any) -> Any:
+        return object.__new__(type(args[1], (Namespace,), {}) if len(args) > 1 else args[0])
+
+    def __init__(*args: Any, **fields: Any) -> None:
+        vars(args[0]).update(fields)
+
+
+class Harness:
+    def __init__(self, loader: Loader, device: str) -> None:
+        self.loader, self.device = loader, device
+        self.module = loader.module(loader.path)
+        self.model: Any = None
+        self.made: List[Any] = []
+        """The tensors of the latest expression, in the order of its text."""
+        self.leaves: List[Any] = []
+        self._given: Set[str] = set()
+        # The recorder takes its names for tensors from the main module.
+        self._server = sys.modules["__main__"]
+        self._names = vars(sys.modules.setdefault("__probe_main__", ModuleType("__main__")))
+        sys.modules["__main__"] = sys.modules["__probe_main__"]
+
+    def evaluate(self, text: str, **names: Any) -> Any:
+        """The value of an expression, among the names of the class's file."""
+        self.made = []
+        scope = {"torch": torch, "nn": torch.nn, **vars(self.module), "Namespace": Namespace, "model": self.model}
+        scope.update(__load__=self._load, __tensor__=self._tensor, **names)
+        scope.setdefault("load", self._load)
+        return eval(compile(as_python(text), "<recipe>", "eval"), scope)
+
+    def _load(self, place: str) -> Any:
+        path, _, name = place.rpartition(":")
+        return getattr(self.loader.module(os.path.join(self.loader.root, path)), name)
+
+    def _tensor(self, spelling: str) -> Any:
+        tensor, leaf = tensors.make(spelling, len(self.made), self.device)
+        self.made.append(tensor)
+        if leaf is not None:
+            self.leaves.append(leaf)
+            self._names[f"input {len(self.made)} ({spelling})"] = leaf
+        return tensor
+
+    def build(self, recipe: Recipe) -> None:
+        self.model = self._names["model"] = None
+        self._give(recipe.globals or {})
+        _seed()
+        constructor = recipe.constructor or ""
+        kind = self.evaluate(self.loader.name)
+        if is_static_function(kind):
+            self.model = self.evaluate(constructor, **{self.loader.name: _applier(kind)})
+            return
+        self.model = self._names["model"] = self.evaluate(constructor)
+        if isinstance(self.model, torch.nn.Module):
+            _fill(self.model)
+            if self.device == "cuda":
+                self.model.cuda()
+
+    def _give(self, values: Dict[str, str]) -> None:
+        """As built-ins too, since the name may be missing from another of the files."""
+        for name in self._given:
+            del vars(self.module)[name], vars(builtins)[name]
+        self._given = set()
+        for name, text in values.items():
+            vars(self.module)[name] = vars(builtins)[name] = self.evaluate(text)
+            self._given.add(name)
+
+    def start(self, recipe: Recipe, mode: str) -> None:
+        _seed()
+        self.leaves = []
+        if isinstance(self.model, torch.nn.Module):
+            self.model.train(mode == "train")
+            for parameter in self.model.parameters():
+                parameter.grad = None
+        for text in recipe.setup:
+            self.evaluate(text)
+
+    def calls(self, recipe: Recipe) -> List[Tuple[str, str]]:
+        """The label and the text of each call whose result is compared."""
+        forward = f"model({', '.join(map(as_argument, recipe.inputs or ()))})"
+        methods = [(text.partition("(")[0].replace("model", self.loader.name, 1), text) for text in recipe.methods]
+        return [(self.loader.name, forward)] * (recipe.inputs is not None) + methods
+
+    def run(self, recipe: Recipe) -> None:
+        for mode in MODES:
+            if self.model is None or recipe.rebuild:
+                self.build(recipe)
+            self.start(recipe, mode)
+            outputs: List[Any] = []
+            for label, text in self.calls(recipe):
+                for name, output in tensors.results(self.evaluate(text), label):
+                    _show(f"{name} in {mode} mode", output)
+                    outputs.append(output.clone())  # a later call may write to it
+            loss = self._names["loss"] = loss_of(outputs)
+            loss.backward()
+
+
+def loss_of(outputs: List[Any]) -> Any:
+    """A sum with random weights, since a plain sum has no gradient behind a softmax or a batch norm."""
+    terms = []
+    for rank, output in enumerate(outputs):
+        if output.requires_grad:
+            weights = torch.randn(output.numel(), generator=tensors.generator("weights", rank)).to(output)
+            terms.append((output.contiguous().view(-1) * weights).sum().float().cpu())
+    # With nothing to differentiate there is still a backward, with which the other version's can be compared.
+    return sum(terms) if terms else torch.zeros((), requires_grad=True)
+
+
+def _show(name: str, output: Any) -> None:
+    """The recorder notes what a module gives, under the name of its class."""
+    values = output.detach() if output.dtype.is_floating_point else output.double()
+    type(name, (torch.nn.Module,), {"forward": lambda self: values})()()
+
+
+def _seed() -> None:
+    random.seed(0)
+    torch.manual_seed(0)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(0)
+
+
+def _fill(model: Any) -> None:
+    """Give values to weights that were left uninitialised, and to those that are all zero, which hide gradients."""
+    for tensor in [*model.parameters(), *model.buffers()]:
+        values = tensor.data
+        if values.dtype.is_floating_point and not values.is_sparse and values.numel():
+            is_idle = isinstance(tensor, torch.nn.Parameter) and not values.min() and not values.max()
+            if is_idle or torch.isnan(values.sum()):
+                noise = torch.randn(values.shape, generator=tensors.generator(values.numel())).to(values) / 10
+                values.copy_(noise if is_idle else torch.where(torch.isnan(values), noise, values))
+
+
+def is_static_function(kind: Any) -> bool:
+    """Whether this is a Function that is used through `apply`."""
+    if not inspect.isclass(kind) or issubclass(kind, torch.nn.Module) or not hasattr(kind, "forward"):
+        return False
+    is_static = isinstance(inspect.getattr_static(kind, "forward"), (staticmethod, classmethod))
+    return is_static or next(iter(inspect.signature(kind.forward).parameters), "") == "ctx"
+
+
+def _applier(kind: Any) -> Function:
+    """Takes the place of the constructor. A migration moves its arguments to `forward`, which takes no keywords."""
+
+    def construct(*settings: Any, **named_settings: Any) -> Function:
+        def apply(*inputs: Any, **named: Any) -> Any:
+            signature = inspect.signature(kind.forward)
+            bound = signature.bind(None, *inputs, *settings, **named, **named_settings)
+            bound.apply_defaults()
+            return kind.apply(*bound.args[1:])
+
+        return apply
+
+    return construct

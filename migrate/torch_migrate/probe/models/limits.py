@@ -1,0 +1,110 @@
+"""What a class may not do here: download, start programs, train as it is loaded, or take too much."""
+
+import argparse
+import contextlib
+import importlib
+import os
+import resource
+import signal
+import socket
+import subprocess
+import sys
+from typing import Any, Iterator, List, Optional
+
+import torch
+
+from ..patching import Function, wrap
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, so that the user's code does not catch it."""
+
+
+class _NoWeights(dict):  # type: ignore[type-arg]
+    """What a download of pretrained weights gives. Loading it leaves a model as it was built."""
+
+
+@contextlib.contextmanager
+def seconds(limit: Optional[float]) -> Iterator[None]:
+    """Raise OutOfTime after `limit`. Inside another limit, only that one holds."""
+    if limit is None or signal.getitimer(signal.ITIMER_REAL)[0]:
+        yield
+        return
+
+    def expire(*_: Any) -> None:
+        raise OutOfTime(f"it takes more than {limit:.0f} s")
+
+    signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, limit)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def limit_memory(megabytes: int) -> None:
+    """Have allocations fail beyond this much more than the process holds now. Only Linux enforces it."""
+    with contextlib.suppress(OSError, ValueError), open("/proc/self/statm") as file:
+        held = int(file.read().split()[5]) * resource.getpagesize()
+        resource.setrlimit(
+            resource.RLIMIT_DATA, (held + (megabytes << 20), resource.getrlimit(resource.RLIMIT_DATA)[1])
+        )
+
+
+@contextlib.contextmanager
+def no_training() -> Iterator[None]:
+    """A value that a class needs may come out of a function that trains. It ends at its first backward."""
+    backward = torch.autograd.backward
+    wrap(torch.autograd, "backward", _refusal(RuntimeError, "training code is not run while a file is loaded"))
+    try:
+        yield
+    finally:
+        torch.autograd.backward = backward
+
+
+def _refusal(kind: type, message: str) -> Function:
+    def refuse(*args: Any, **kwargs: Any) -> None:
+        raise kind(message)
+
+    return refuse
+
+
+def stay_offline() -> List[str]:
+    """Refuse connections and programs. Gives a list that gains an entry whenever pretrained weights are left out."""
+    offline = _refusal(PermissionError, "--verify-models downloads nothing")
+    for name in ("getaddrinfo", "gethostbyname", "gethostbyname_ex"):
+        wrap(socket, name, offline)
+    for name in ("connect", "connect_ex", "sendto"):
+        wrap(socket.socket, name, offline)
+    for owner, name in ((subprocess.Popen, "_execute_child"), (os, "system"), (os, "posix_spawn")):
+        wrap(owner, name, _refusal(PermissionError, "--verify-models starts no other program"))
+    skipped: List[str] = []
+
+    def download(original: Function, *args: Any, **kwargs: Any) -> Any:
+        skipped.append(str(args[0] if args else kwargs.get("url")))
+        return _NoWeights()
+
+    def load_state(original: Function, module: Any, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        return None if isinstance(state_dict, _NoWeights) else original(module, state_dict, *args, **kwargs)
+
+    wrap(importlib.import_module("torch.utils.model_zoo"), "load_url", download)
+    wrap(sys.modules.get("torch.hub"), "load_state_dict_from_url", download)
+    wrap(torch.nn.Module, "load_state_dict", load_state)
+    return skipped
+
+
+def use_default_arguments(script: str) -> None:
+    """Let argparse give its defaults, even where it requires an argument."""
+
+    def parse(original: Function, parser: Any, *args: Any, **kwargs: Any) -> Any:
+        namespace = argparse.Namespace()
+        vars(namespace).update(parser._defaults)
+        for action in reversed(parser._actions):
+            default = next(iter(action.choices)) if action.default is None and action.choices else action.default
+            if default is not argparse.SUPPRESS:
+                is_text = isinstance(default, str) and action.type not in (None, open)
+                setattr(namespace, action.dest, action.type(default) if is_text else default)
+        return namespace, []
+
+    sys.argv = [script]
+    wrap(argparse.ArgumentParser, "parse_known_args", parse)

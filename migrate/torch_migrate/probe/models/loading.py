@@ -1,0 +1,178 @@
+"""Import a project's files without their training code, and past the statements that fail.
+
+Nothing stands in for a failed import or assignment. Its names stay unbound, so whatever uses them fails too.
+"""
+
+import ast
+import contextlib
+import copy
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import re
+import sys
+from types import ModuleType
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+
+from .. import origin, sources
+from ..patching import Function, wrap
+from . import limits
+from .slicing import DEFINITIONS, IMPORTS, Slice, blocks, bound_names, is_main_block
+
+_STATEMENT_SECONDS = 10
+
+
+class Failure(NamedTuple):
+    path: str
+    line: int
+    names: Sequence[str]
+    error: str
+
+
+class Loader:
+    def __init__(self, root: str, path: str, name: str, wanted: Dict[str, List[str]]) -> None:
+        """`name` in the file `path` is to be verified. `wanted` has the names that each file must define."""
+        self.root, self.path, self.name, self.wanted = root, path, name, wanted
+        self.trees: Dict[str, ast.Module] = {}
+        """The files that were loaded."""
+        self.failures: List[Failure] = []
+        self._tolerate = sources.provide("tolerate", self._tolerating)
+        self._last_resort: List[str] = []
+        wrap(sources.Compiler, "compile", self._compile)
+        sys.meta_path.append(self)
+
+    def module(self, path: str) -> ModuleType:
+        """Import a file as the project's own scripts would."""
+        top, parts = _import_path(origin.mirror + path)
+        folder, home = os.path.dirname(origin.mirror + path), origin.mirror + self.root
+        above = [top]
+        while above[-1].startswith(home + os.sep):
+            above.append(os.path.dirname(above[-1]))
+        sys.path[:0] = [entry for entry in above if entry not in sys.path]
+        self._last_resort += [folder, os.path.join(home, "src"), os.path.join(home, "lib")]
+        for module in list(sys.modules.values()):
+            if vars(module).get("__file__") == origin.mirror + path:
+                return module
+        with limits.no_training():
+            if len(parts) > 1 or path.endswith("__init__.py"):
+                return importlib.import_module(".".join(parts))
+            name = parts[0] if parts[0].isidentifier() and parts[0] not in sys.modules else "_" + str(len(sys.modules))
+            spec: Any = importlib.util.spec_from_file_location(name, origin.mirror + path)
+            module = sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+        return module
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Optional[importlib.machinery.ModuleSpec]:
+        """A file inside a package may also be run as a script, and then finds its neighbours by their bare names."""
+        return None if path else importlib.machinery.PathFinder.find_spec(name, self._last_resort)
+
+    def cause(self, error: str) -> str:
+        """An error's text, or for a name that stayed unbound, the failure that started it."""
+        seen: List[Failure] = []
+        while True:
+            match = re.search(r"(?:name|variable|module \S+ has no attribute) '(\w+)'", error)
+            failure = next((f for f in self.failures if match and match.group(1) in f.names and f not in seen), None)
+            if failure is None:
+                return error
+            seen.append(failure)
+            error = failure.error
+
+    def _compile(self, compile_file: Function, compiler: Any, filename: str) -> Any:
+        trimming = copy.copy(compiler)
+        trimming.parse = lambda source, name: self._trim(compiler.parse(source, name), origin.real_path(name))
+        return compile_file(trimming, filename)
+
+    def _trim(self, tree: ast.Module, path: str) -> ast.Module:
+        self.trees[path] = copy.deepcopy(tree)
+        if path == self.path:
+            _open_up(tree, self.name)
+        needed = Slice(tree.body, self.wanted.get(path, ["*"]))
+        for node in ast.walk(tree):
+            if isinstance(node, DEFINITIONS):
+                self._tolerate_imports(node, path)
+        self._rewrite(tree.body, needed, path, is_tolerant=True)
+        if any("__all__" in bound_names(statement) for statement in self.trees[path].body):
+            pruning = ast.parse("__all__ = [n for n in globals().get('__all__', ()) if n in globals()]").body[0]
+            tree.body += [] if path.endswith("__init__.py") else [_placed(pruning, tree.body[-1])]
+        return tree
+
+    def _rewrite(self, block: List[ast.stmt], needed: Slice, path: str, is_tolerant: bool) -> None:
+        """What is not needed stays in the tree, so that the probe does not take its lines for a neighbour's."""
+        statements, block[:] = list(block), []
+        for statement in statements:
+            if sources._must_lead(statement):
+                block.append(statement)
+            elif statement not in needed.kept or is_main_block(statement):
+                block.append(_around("if False: pass", statement))
+            else:
+                for inner in () if isinstance(statement, DEFINITIONS) else blocks(statement):
+                    expects_errors = isinstance(statement, ast.Try) and inner is statement.body
+                    self._rewrite(inner, needed, path, is_tolerant and not expects_errors)
+                block += self._tolerated(statement, path) if is_tolerant else [statement]
+
+    def _tolerate_imports(self, definition: Any, path: str) -> None:
+        body = (self._tolerated(each, path) if isinstance(each, IMPORTS) else [each] for each in definition.body)
+        definition.body = [statement for group in body for statement in group]
+
+    def _tolerated(self, statement: ast.stmt, path: str) -> List[ast.stmt]:
+        parts = [statement]
+        if isinstance(statement, IMPORTS):  # each name by itself, since the others may be there
+            parts = [copy.copy(statement) for _ in statement.names]
+            for part, alias in zip(parts, statement.names):
+                part.names = [alias]  # type: ignore[attr-defined]
+        is_timed = not isinstance(statement, IMPORTS) and not any(blocks(statement))
+        head = "with {}({!r}, {}, {!r}, {}): pass"
+        return [
+            _around(head.format(self._tolerate, path, part.lineno, sorted(bound_names(part)), is_timed), part)
+            for part in parts
+        ]
+
+    @contextlib.contextmanager
+    def _tolerating(self, path: str, line: int, names: List[str], is_timed: bool) -> Iterator[None]:
+        try:
+            with limits.seconds(_STATEMENT_SECONDS if is_timed else None):
+                yield
+        except (Exception, SystemExit, limits.OutOfTime) as error:
+            failure = Failure(path, line, names, f"{type(error).__name__}: {error}")
+            self.failures += [failure] if failure not in self.failures else []
+
+
+def _import_path(path: str) -> Tuple[str, List[str]]:
+    """The folder from which a file is imported, and the parts of its dotted name."""
+    with open(path, "rb") as file:
+        levels = max(map(len, re.findall(rb"(?m)^\s*from\s+(\.+)", file.read())), default=0)
+    folder, parts = os.path.dirname(path), [os.path.splitext(os.path.basename(path))[0]]
+    while "." not in os.path.basename(folder) + parts[-1] and (
+        len(parts) <= levels or os.path.exists(os.path.join(folder, "__init__.py"))
+    ):
+        folder, package = os.path.split(folder)
+        parts.insert(0, package)
+    return folder, parts[:-1] if parts[-1] == "__init__" and len(parts) > 1 else parts
+
+
+def _open_up(tree: ast.Module, name: str) -> None:
+    """Bring to the top level what only `if __name__ == "__main__"` defines, and the class if it is further in."""
+    defined = {each for statement in tree.body if not is_main_block(statement) for each in bound_names(statement)}
+    body: List[ast.stmt] = []
+    for statement in tree.body:
+        inner = statement.body if is_main_block(statement) else None  # type: ignore[attr-defined]
+        for each in inner or [statement]:
+            body.append(_around("if False: pass", each) if inner and bound_names(each) & defined else each)
+    classes = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef) and node.name == name]
+    if classes and not any(node in body for node in classes):
+        body.append(_around(f"if {name!r} not in globals(): pass", copy.deepcopy(classes[0])))
+    tree.body = body
+
+
+def _around(head: str, statement: ast.stmt) -> ast.stmt:
+    """A compound statement, given with `pass` for its body, around another."""
+    outer: Any = _placed(ast.parse(head).body[0], statement)
+    outer.body = [statement]
+    return outer  # type: ignore[no-any-return]
+
+
+def _placed(new: ast.stmt, place: ast.stmt) -> ast.stmt:
+    for node in ast.walk(new):
+        ast.copy_location(node, place)
+    return new

@@ -1,0 +1,77 @@
+"""Make the tensors that a recipe spells as `2x3` or `5x2:long:10`, and find those in a result."""
+
+import numbers
+import sys
+import zlib
+from typing import Any, Iterator, List, Tuple
+
+import torch
+
+from ..origin import is_users
+from .recipe import KINDS
+
+# Compiled under a name that counts as the user's, so that the old semantics apply to them.
+_variable = eval(compile("lambda tensor: torch.autograd.Variable(tensor)", "<recipe>", "eval"))
+_compared = eval(compile("lambda tensor: tensor > 0", "<recipe>", "eval"))
+_DEPTH = 5
+
+
+def generator(*key: Any) -> Any:
+    """A stream of random numbers that depends on nothing but the key."""
+    return torch.Generator().manual_seed(zlib.crc32(repr(key).encode()))
+
+
+def make(spelling: str, rank: int, device: str) -> Tuple[Any, Any]:
+    """The tensor to pass, and the leaf that gets its gradient, if any. `rank` tells it from others of that spelling."""
+    size, *words = spelling.split(":")
+    kind = next((word for word in words if word in KINDS), "float")
+    bounds = [int(word) for word in words if word.isdigit()]
+    values = _values([int(part) for part in size.split("x")], kind, bounds, generator(spelling, rank)).to(device)
+    if "plain" in words:
+        return values, None
+    if "const" in words or kind == "sparse" or not values.dtype.is_floating_point:
+        return _variable(values), None
+    leaf = values.requires_grad_()
+    return leaf.clone(), leaf  # a model may write to its input, which a leaf forbids
+
+
+def _values(shape: List[int], kind: str, bounds: List[int], source: Any) -> Any:
+    if kind in ("long", "int", "byte"):
+        low, high = ([0, *bounds] if bounds else [0, 2])[-2:]
+        return getattr((torch.rand(shape, generator=source) * (high - low)).long() + low, kind)()
+    if kind in ("mask", "keep"):  # every other row ends in padding
+        padding = torch.zeros(shape)
+        if shape[-1] > 1:
+            padding.view(-1, shape[-1])[1::2, -1] = 1
+        return _compared(padding if kind == "mask" else 1 - padding)
+    if kind == "unit":
+        return torch.rand(shape, generator=source) * 0.9 + 0.05
+    values = torch.randn(shape, generator=source)
+    return values.double() if kind == "double" else values.to_sparse() if kind == "sparse" else values
+
+
+def results(value: Any, label: str = "", depth: int = 0) -> Iterator[Tuple[str, Any]]:
+    """Every tensor, array and number in a result, as a tensor, with the way to it."""
+    if isinstance(value, torch.Tensor):
+        yield label, value.to_dense() if value.is_sparse else value
+    elif isinstance(value, numbers.Real):
+        yield label, torch.tensor(float(value), dtype=torch.float32)
+    elif getattr(getattr(value, "dtype", None), "kind", "O") in "biuf":
+        yield label, torch.from_numpy(sys.modules["numpy"].array(value, dtype="float32"))
+    elif depth < _DEPTH:
+        for key, part in _parts(value):
+            yield from results(part, label + key, depth + 1)
+
+
+def _parts(value: Any) -> List[Tuple[str, Any]]:
+    if type(value).__name__ == "PackedSequence":  # its other fields have changed
+        return [(".data", value.data)]
+    if isinstance(value, (tuple, list)):
+        return [(f"[{index}]", part) for index, part in enumerate(value)]
+    if isinstance(value, dict):
+        return [(f"[{key!r}]", part) for key, part in value.items() if isinstance(key, (str, int))]
+    source = getattr(sys.modules.get(type(value).__module__), "__file__", None)
+    is_record = isinstance(value, torch.distributions.Distribution) or (source and is_users(source))
+    if is_record and not isinstance(value, torch.nn.Module):
+        return [("." + key, part) for key, part in getattr(value, "__dict__", {}).items()]
+    return []

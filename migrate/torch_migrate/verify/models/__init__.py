@@ -1,0 +1,1 @@
+"""Verify each `nn.Module` and `autograd.Function` of a project by itself, with no data and no script."""

@@ -1,0 +1,104 @@
+"""Find a project's modules and Functions, and the names that each file must define for them."""
+
+import ast
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from torch_migrate.workspace import Workspace
+from torch_migrate_codemods.syntax.parse import ParseError, parse
+
+_LIBRARY_BASES = ("torch.nn.", "torch.jit.ScriptModule", "torchvision.models.")
+_NO_MODULES = {"Parameter", "PackedSequence"}
+
+
+@dataclass(frozen=True)
+class Target:
+    """A class to verify, or a function that the user named, which builds one."""
+
+    path: Path
+    name: str
+    line: int
+
+
+class Project:
+    def __init__(self, space: Workspace) -> None:
+        self.root = space.root
+        self.trees: dict[Path, ast.Module] = {}
+        for source in space.sources.values():
+            with contextlib.suppress(ParseError):  # which the migration reports
+                self.trees[source.path] = parse(source.text).tree
+        self.asked = {space.sources[name].path for name in space.targets}
+
+    @cached_property
+    def classes(self) -> dict[Target, ast.ClassDef]:
+        """Those that derive from torch's, directly or through each other. Of two of one name in a file, the last."""
+        nodes = {
+            (path, node.name): node
+            for path, tree in self.trees.items()
+            for node in sorted((n for n in ast.walk(tree) if isinstance(n, ast.ClassDef)), key=lambda n: n.lineno)
+        }
+        imports = {path: _imports(tree) for path, tree in self.trees.items()}
+        bases = {key: [_full_name(base, imports[key[0]]) for base in node.bases] for key, node in nodes.items()}
+        found: set[tuple[Path, str]] = set()
+
+        def is_model(base: str, path: Path) -> bool:
+            last = base.rpartition(".")[2]
+            if (path, base) in nodes:
+                return (path, base) in found
+            is_function = last in ("Function", "InplaceFunction") and (base == last or base.startswith("torch."))
+            is_module = base in ("Module", "nn.Module") or (base.startswith(_LIBRARY_BASES) and last not in _NO_MODULES)
+            return is_function or is_module or any(name == last and other != path for other, name in found)
+
+        while new := {key for key in nodes.keys() - found if any(is_model(base, key[0]) for base in bases[key])}:
+            found |= new
+        return {Target(*key, node.lineno): node for key, node in nodes.items() if key in found}
+
+    @property
+    def targets(self) -> list[Target]:
+        return [target for target in self.classes if target.path in self.asked]
+
+    @cached_property
+    def wanted(self) -> dict[Path, set[str]]:
+        """For each file, its classes and what other files take from a module of its name."""
+        taken = defaultdict(set)
+        for path, tree in self.trees.items():
+            for module, name in _takings(tree, is_package=path.name == "__init__.py"):
+                taken[module].add(name)
+        wanted = {path: set(taken[path.parent.name if path.stem == "__init__" else path.stem]) for path in self.trees}
+        for target in self.classes:
+            wanted[target.path].add(target.name)
+        return wanted
+
+
+def _imports(tree: ast.Module) -> dict[str, str]:
+    """The dotted name behind each name that a file imports."""
+    names: dict[str, str] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names |= {alias.asname: alias.name for alias in node.names if alias.asname}
+        elif isinstance(node, ast.ImportFrom):
+            names |= {alias.asname or alias.name: f"{node.module or ''}.{alias.name}" for alias in node.names}
+    return names
+
+
+def _full_name(node: ast.expr, imports: dict[str, str]) -> str:
+    first, dot, rest = ast.unparse(node).partition(".")
+    return imports.get(first, "torch.nn" if first == "nn" else first) + dot + rest
+
+
+def _takings(tree: ast.Module, is_package: bool) -> Iterator[tuple[str, str]]:
+    """The names that a file may take from others, each after the last part of that module's name."""
+    imports = _imports(tree)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name | ast.Attribute):
+            owner = node.value.attr if isinstance(node.value, ast.Attribute) else node.value.id
+            yield imports.get(owner, owner).rpartition(".")[2], node.attr
+        elif isinstance(node, ast.ImportFrom):
+            names = [alias.name for alias in node.names]
+            if names == ["*"] and not is_package:  # a package passes everything on
+                names = [each.id for each in ast.walk(tree) if isinstance(each, ast.Name)]
+            yield from (((node.module or "").rpartition(".")[2], name) for name in names)
