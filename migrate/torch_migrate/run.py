@@ -2,144 +2,169 @@
 
 from __future__ import annotations
 
-import json
+import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torch_migrate import workspace
-from torch_migrate.errors import Exit, worst
-from torch_migrate.fixing import Result, Settings, inspect, migrate
-from torch_migrate.report import diff, summary
-from torch_migrate.report.findings import as_json, error_line, finding_lines
-from torch_migrate.report.plain import printable, shown
-from torch_migrate.sources import FileError, Source, write_together
-from torch_migrate.verify.options import RunOptions
-from torch_migrate_codemods.registry import all_rules
+from torch_migrate.applying import stored
+from torch_migrate.baseline import Baseline
+from torch_migrate.errors import Exit, UsageError, worst
+from torch_migrate.findings import failures_of
+from torch_migrate.fixing import Job, Result, Settings, inspect, migrate
+from torch_migrate.report import summary
+from torch_migrate.report.output import patch_of, print_diff, print_findings
+from torch_migrate.report.plain import counted, shown, tell
+from torch_migrate.report.progress import Bar
+from torch_migrate.request import Mode, Request
+from torch_migrate.sources import FileError
+from torch_migrate.workspace import Workspace
+from torch_migrate.writing import remove_leftovers, write_together
 
 if TYPE_CHECKING:
-    from torch_migrate.verify.report import Report
-
-
-class Mode(Enum):
-    CHECK = auto()
-    DIFF = auto()
-    APPLY = auto()
-
-
-@dataclass(frozen=True)
-class Request:
-    paths: Sequence[Path]
-    mode: Mode
-    settings: Settings
-    as_json: bool
-    verify: str | None
-    run_options: RunOptions
+    from torch_migrate.guided import Verified
 
 
 def run(request: Request) -> Exit:
-    mode, settings = request.mode, request.settings
-    spaces = workspace.load(request.paths)
-    report = None
-    if request.verify is not None:
-        from torch_migrate.guided import migrate_verified
-        from torch_migrate.verify.commands import CommandVerifier
-
-        verifier = CommandVerifier(request.verify, request.run_options)
-        verified = migrate_verified([(space, settings) for space in spaces], verifier)
-        results, report = verified.results, verified.report
-    if request.verify is None or mode is Mode.CHECK:
-        results = [(inspect if mode is Mode.CHECK else migrate)(space, settings) for space in spaces]
-    _tell(line for result in results for line in summary.version_lines(result))
-    is_withheld = mode is Mode.APPLY and report is not None and not report.passed
-    if is_withheld:
-        results = [inspect(space, settings) for space in spaces]
-    elif mode is Mode.APPLY:
-        for result in results:
-            _write(result)
-    _print_results(results, request, report)
-    _tell(error_line(error) for result in results for error in result.errors)
-    if report and not request.as_json:
-        _tell(report.lines())
-    _tell([summary.totals(results, {Mode.DIFF: "Would make", Mode.APPLY: "Made"}.get(mode))])
-    if is_withheld:
-        _tell(["Nothing was written, since verification did not pass. Without --verify, --apply would write it."])
-    elif mode is Mode.APPLY:
-        is_partial = len(settings.rules) < len(all_rules())
-        _tell(
-            line for r in results for line in summary.stale_evidence(r, is_partial=is_partial, is_verified=bool(report))
-        )
-    has_work = any(result.findings or (result.texts and mode is Mode.DIFF) for result in results)
-    has_errors = any(result.errors for result in results)
-    return worst(Exit.ERROR if has_errors else Exit(has_work), report.exit if report else Exit.CLEAN)
-
-
-def _tell(lines: Iterable[str]) -> None:
-    sys.stdout.flush()
-    for line in lines:
-        print(printable(line), file=sys.stderr)
-
-
-def _contents(result: Result) -> Iterator[tuple[Source, bytes]]:
-    for name, text in list(result.texts.items()):
-        source = result.workspace.sources[name]
-        try:
-            yield source, source.encode(text)
-        except FileError as error:
-            result.errors.append(error)
-            del result.texts[name]
-
-
-def _write(result: Result) -> None:
-    """Files that share a fix are written together or not at all."""
-    contents = {result.workspace.name(source.path): (source, data) for source, data in _contents(result)}
-    groups = {name: {name} for name in contents}
-    for linked in result.linked:
-        merged = set().union(*(groups.get(name, set()) for name in linked))
-        groups.update(dict.fromkeys(merged, merged))
-    for group in sorted({tuple(sorted(group)) for group in groups.values()}):
-        try:
-            write_together(dict(contents[name] for name in group))
-        except FileError as error:
-            for name in group:
-                path = result.workspace.root / name
-                cause = f"was not written, since it shares a fix with {shown(error.path)}"
-                result.errors.append(error if path == error.path else FileError(path, cause))
-                del result.texts[name]
-
-
-def _print_results(results: list[Result], request: Request, report: Report | None) -> None:
-    is_diff = request.mode is Mode.DIFF
-    if request.as_json:
-        patch = {"diff": _patch(results).decode(errors="replace")} if is_diff else {}
-        verification = {"verification": report.to_json()} if report else {}
-        print(json.dumps({**as_json(results), **patch, **verification}, indent=2))
-        return
-    lines = (line for r in results for finding in r.findings for line in finding_lines(finding, r.workspace.root))
-    if not is_diff:
-        sys.stdout.writelines(printable(line) + "\n" for line in lines)
-        return
-    if sys.stdout.isatty():
-        from rich.console import Console
-
-        console = Console(soft_wrap=True)
-        for result in results:
-            for name, text in result.texts.items():
-                source = result.workspace.sources[name]
-                console.print(*diff.coloured(shown(source.path), source.text, text), sep="\n")
+    piped = None if request.paths else sys.stdin.buffer.read()
+    if piped is None:
+        spaces = workspace.load(request.paths, request.finder)
     else:
-        sys.stdout.flush()
-        sys.stdout.buffer.write(_patch(results))
-    _tell(lines)
+        spaces = workspace.load_input(piped, request.stdin_name, request.finder)
+    return _Run(request, [(space, request.settings(space)) for space in spaces], piped).to_the_end()
 
 
-def _patch(results: list[Result]) -> bytes:
-    """Its paths start at the current folder or, for a file outside that, at the project's root."""
-    return b"".join(
-        diff.patch(shown(s.path) if s.path.is_relative_to(Path.cwd()) else result.workspace.name(s.path), s.data, data)
-        for result in results
-        for s, data in _contents(result)
-    )
+class _Run:
+    def __init__(self, request: Request, jobs: Sequence[Job], piped: bytes | None) -> None:
+        self.request, self.jobs, self.piped = request, jobs, piped
+        self.baselines = self._read_baselines()
+        self.verified: Verified | None = None
+        self.remarks: list[str] = []
+
+    def to_the_end(self) -> Exit:
+        request = self.request
+        migrated = self._migrated() if request.mode is not Mode.CHECK or request.verifier or request.page else []
+        if request.page:
+            from torch_migrate.report.page import write_page
+
+            write_page(request.page, migrated, self.verified)
+        is_withheld = request.mode is Mode.APPLY and self.verified is not None and not self.verified.report.passed
+        results = (
+            self._each(inspect, "Checking") if request.mode is Mode.CHECK or is_withheld else self._store(migrated)
+        )
+        if is_withheld:
+            self.remarks.append(
+                "Nothing was written, since verification did not pass. Without --verify, --apply would write it."
+            )
+        results = self._less_baselines(results)
+        self._print(results)
+        return self._exit(results)
+
+    def _each(self, work: Callable[[Workspace, Settings], Result], label: str) -> list[Result]:
+        with Bar(label, sum(len(space.targets) for space, _ in self.jobs), quiet=self.request.quiet) as bar:
+            return [work(space, replace(settings, progress=bar.advance)) for space, settings in self.jobs]
+
+    def _migrated(self) -> list[Result]:
+        if self.request.verifier is None:
+            return self._each(migrate, "Migrating")
+        from torch_migrate.guided import migrate_verified
+
+        if sys.stderr.isatty() and not self.request.quiet:
+            tell(["Running the code before and after the migration..."])
+        here = Path.cwd()
+        os.chdir(self.request.verify_in)
+        try:
+            self.verified = migrate_verified(self.jobs, self.request.verifier)
+        finally:
+            os.chdir(here)
+        return self.verified.results
+
+    def _store(self, migrated: list[Result]) -> list[Result]:
+        """Write the files, or else only see that they could be encoded."""
+        is_writing = self.request.mode is Mode.APPLY and self.piped is None
+        if is_writing:
+            remove_leftovers({(result.workspace.root / name).parent for result in migrated for name in result.texts})
+        results = [
+            stored(result, settings, write_together if is_writing else lambda contents: None)
+            for result, (_, settings) in zip(migrated, self.jobs, strict=True)
+        ]
+        for result in results if is_writing else ():
+            is_partial = self.request.is_partial(result.workspace)
+            self.remarks += summary.stale_evidence(result, is_partial=is_partial, is_verified=bool(self.verified))
+        return results
+
+    def _read_baselines(self) -> list[Baseline]:
+        """Before any work is done, so that a bad one stops the run early."""
+        request = self.request
+        paths = dict.fromkeys(filter(None, (request.baseline_of(space) for space, _ in self.jobs)))
+        if request.baseline and request.use_baseline:
+            paths[request.baseline.resolve()] = None
+        if request.update_baseline and not paths:
+            raise UsageError("--update-baseline needs --baseline FILE, or `baseline` in [tool.torch-migrate]")
+        return [Baseline.read(path, may_be_missing=request.update_baseline) for path in paths]
+
+    def _less_baselines(self, results: list[Result]) -> list[Result]:
+        results = list(results)
+        for baseline in self.baselines:
+            served = [n for n, job in enumerate(self.jobs) if self.request.baseline_of(job[0]) == baseline.path]
+            comparison = baseline.compare([(results[n], self.jobs[n][1]) for n in served])
+            name, stale = shown(baseline.path), comparison.stale
+            for n, result in zip(served, comparison.results, strict=True):
+                results[n] = replace(result, findings=[]) if self.request.update_baseline else result
+            if self.request.update_baseline:
+                try:
+                    baseline.save(comparison.entries)
+                except FileError as error:
+                    raise UsageError(f"{name}: {error.cause}") from None
+                added = sum(len(result.findings) for result in comparison.results)
+                self.remarks.append(
+                    f"{name} now holds {counted(len(comparison.entries), 'finding')}: {added} added, {stale} pruned."
+                )
+                continue
+            self.remarks.append(f"Not counted: {counted(comparison.known, 'known finding')} in {name}.")
+            if stale and self.request.mode is not Mode.DIFF:
+                self.remarks.append(f"{name} has {counted(stale, 'stale finding')}: prune with --update-baseline.")
+        return results
+
+    def _print(self, results: list[Result]) -> None:
+        request, mode, verified = self.request, self.request.mode, self.verified
+        if not request.quiet:
+            tell(line for result in results for line in summary.version_lines(result))
+        # Where stdout carries a patch or the new source, the findings make way.
+        stream = sys.stderr
+        if mode is Mode.DIFF and request.format != "json":
+            print_diff(results)
+        elif mode is Mode.APPLY and self.piped is not None:
+            new = (r.workspace.sources[name].encode(text) for r in results for name, text in r.texts.items())
+            sys.stdout.buffer.write(next(new, self.piped))
+        else:
+            stream = sys.stdout
+        print_findings(results, request.format, self._more_json(results), stream)
+        tell(f"error: {failure}" for failure in failures_of(results))
+        if verified and request.format != "json":
+            tell(verified.lines())
+        if not request.quiet:
+            tell(summary.by_rule(results, "would be fixed" if mode is Mode.DIFF else "fixed"))
+            tell([summary.totals(results, {Mode.DIFF: "Would make", Mode.APPLY: "Made"}.get(mode))])
+            tell(dict.fromkeys(self.remarks))
+
+    def _more_json(self, results: list[Result]) -> dict[str, object]:
+        more: dict[str, object] = {}
+        if self.request.format == "json" and self.request.mode is Mode.DIFF:
+            more["diff"] = patch_of(results).decode(errors="replace")
+        if self.request.format == "json" and self.verified:
+            more["verification"] = verification = self.verified.to_json()
+            if "models" in verification:
+                more["models"] = verification["models"]
+        return more
+
+    def _exit(self, results: list[Result]) -> Exit:
+        has_work = any(result.findings or (result.texts and self.request.mode is Mode.DIFF) for result in results)
+        return worst(
+            Exit.FINDINGS if has_work and not self.request.exit_zero else Exit.CLEAN,
+            Exit.ERROR if any(result.errors for result in results) else Exit.CLEAN,
+            self.verified.report.exit if self.verified else Exit.CLEAN,
+        )

@@ -1,17 +1,16 @@
-"""Read and write source files without losing their encoding, BOM, line ends or mode."""
+"""Source files as text and back, without losing their encoding, BOM or line ends."""
 
 import difflib
 import io
-import os
 import re
-import shutil
-import tempfile
 import tokenize
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar, NamedTuple
 
+MEGABYTE = 1_000_000
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -19,8 +18,21 @@ class FileError(Exception):
     """A file that could not be read, parsed, fixed or written. It is left as it was."""
 
     def __init__(self, path: Path, cause: str, line: int | None = None) -> None:
-        super().__init__(cause)
+        super().__init__(path, cause, line)
         self.path, self.cause, self.line = path, cause, line
+
+    def __str__(self) -> str:
+        return self.cause
+
+
+class Position(NamedTuple):
+    """Where the user finds a line of a source's text. Everything counts from 1."""
+
+    cell: int | None
+    """In a notebook."""
+    line: int
+    """In the cell, if there is one."""
+    file_line: int
 
 
 @dataclass(frozen=True)
@@ -29,78 +41,80 @@ class Source:
     data: bytes
     encoding: str
 
+    MAX_BYTES: ClassVar[int] = 5 * MEGABYTE
+
     @classmethod
     def read(cls, path: Path) -> "Source":
         try:
-            data = path.read_bytes()
+            cls.check_size(path, path.stat().st_size)
+            return cls.decode(path, path.read_bytes())
         except OSError as error:
             raise FileError(path, f"cannot be read: {error.strerror}") from None
+
+    @classmethod
+    def check_size(cls, path: Path, size: int) -> None:
+        if size > cls.MAX_BYTES:
+            limit = f"{cls.MAX_BYTES // MEGABYTE} MB"
+            raise FileError(path, f"is too large: {size:,} bytes, and the limit is {limit}; split it or exclude it")
+
+    @classmethod
+    def decode(cls, path: Path, data: bytes) -> "Source":
+        cls.check_size(path, len(data))
         if data.startswith((b"\xff\xfe", b"\xfe\xff")):
             raise FileError(path, "is UTF-16, which Python cannot run; save it as UTF-8", 1)
-        opening = b"\n".join(data.splitlines()[:2])
+        opening = b"\n".join(re.split(rb"\r\n|\r|\n", data, maxsplit=2)[:2])
         try:
             # Undecodable bytes are left to `decode`, which can tell the line.
             declared = opening.decode("utf-8", "ignore").encode()
             encoding = tokenize.detect_encoding(io.BytesIO(declared).readline)[0]
             data.decode(encoding)
-        except (SyntaxError, LookupError) as error:
-            raise FileError(path, f"cannot be decoded: {getattr(error, 'msg', error)}", 1) from None
         except UnicodeDecodeError as error:
             line = len((error.object[: error.start] + b".").splitlines())
             cause = f"byte 0x{error.object[error.start]:02x} is not valid {error.encoding}"
             raise FileError(
                 path, f"cannot be decoded: {cause}; declare the encoding in a `# coding:` line", line
             ) from None
+        except (SyntaxError, LookupError, UnicodeError) as error:
+            raise FileError(path, f"cannot be decoded: {getattr(error, 'msg', error)}", 1) from None
         return cls(path, data, encoding)
 
     @property
     def text(self) -> str:
-        """With `\\n` line ends."""
-        return self.data.decode(self.encoding).replace("\r\n", "\n").replace("\r", "\n")
+        """Python, with `\\n` line ends."""
+        return with_newlines(self.data.decode(self.encoding))
 
     def encode(self, text: str) -> bytes:
-        """A new version of `text`. Unchanged lines keep their own ends, and new ones get the commonest."""
-        ends = _LINE_END.findall(self.data.decode(self.encoding))
-        usual = Counter(ends).most_common(1)[0][0] if ends else "\n"
-        lines = text.split("\n")
-        new_ends = [usual] * (len(lines) - 1)
-        if len(set(ends)) > 1:
-            matcher = difflib.SequenceMatcher(None, self.text.split("\n")[:-1], lines[:-1], autojunk=False)
-            for _, old_start, old_stop, start, stop in matcher.get_opcodes():
-                count = min(old_stop - old_start, stop - start)
-                new_ends[start : start + count] = ends[old_start : old_start + count]
+        """The file's content with a new version of `text`."""
+        old = self.data.decode(self.encoding)
         try:
-            return "".join(line + end for line, end in zip(lines, [*new_ends, ""], strict=True)).encode(self.encoding)
+            if old.encode(self.encoding) != self.data:
+                raise FileError(self.path, f"writing it as {self.encoding} would change other lines; save it as UTF-8")
+            return with_line_ends(text, like=old).encode(self.encoding)
         except UnicodeEncodeError as error:
             raise FileError(self.path, f"the result cannot be written as {self.encoding}: {error.reason}") from None
 
+    def parts(self, text: str) -> dict[int | None, str]:
+        """A version of `text` as the user would see it: in one piece, or by cell."""
+        return {None: text}
 
-def write_together(contents: Mapping[Source, bytes]) -> None:
-    """Replace files that depend on each other. All are staged before any is replaced, and each is replaced whole."""
-    staged: dict[Path, Path] = {}
-    try:
-        for source, data in contents.items():
-            path = source.path
-            if path.read_bytes() != source.data:
-                raise FileError(path, "was changed by something else since it was read")
-            handle, name = tempfile.mkstemp(dir=path.parent, prefix=".torch-migrate-", suffix=".tmp")
-            staged[path] = Path(name)
-            with os.fdopen(handle, "wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(handle)
-            _copy_owner_and_mode(path, name)
-        for path, temporary in staged.items():
-            temporary.replace(path)
-    except OSError as error:
-        raise FileError(path, f"cannot be written: {error.strerror}") from None
-    finally:
-        for temporary in staged.values():
-            temporary.unlink(missing_ok=True)
+    def locator(self, text: str) -> Callable[[int], Position]:
+        """Tells where each line of a version of `text` is."""
+        return lambda line: Position(None, line, line)
 
 
-def _copy_owner_and_mode(original: Path, copy: str) -> None:
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        status = original.stat()
-        os.chown(copy, status.st_uid, status.st_gid)
-    shutil.copymode(original, copy)
+def with_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def with_line_ends(text: str, *, like: str) -> str:
+    """Undo `with_newlines` after an edit. Unchanged lines keep their own ends, and new ones get the commonest."""
+    ends = _LINE_END.findall(like)
+    usual = Counter(ends).most_common(1)[0][0] if ends else "\n"
+    lines = text.split("\n")
+    new_ends = [usual] * (len(lines) - 1)
+    if len(set(ends)) > 1:
+        matcher = difflib.SequenceMatcher(None, _LINE_END.split(like)[:-1], lines[:-1], autojunk=False)
+        for _, old_start, old_stop, start, stop in matcher.get_opcodes():
+            count = min(old_stop - old_start, stop - start)
+            new_ends[start : start + count] = ends[old_start : old_start + count]
+    return "".join(line + end for line, end in zip(lines, [*new_ends, ""], strict=True))

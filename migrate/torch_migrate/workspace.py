@@ -1,16 +1,17 @@
-"""Find the files to work on, and the project around them."""
+"""The files to work on, and the project around them."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torch_migrate.config import FILE_NAME, Config
+from torch_migrate.discovery import Finder, is_repository
 from torch_migrate.errors import UsageError
 from torch_migrate.sources import FileError, Source
 from torch_migrate_codemods.analysis.era import PIN_FILES, Pin, find_pins
 
-_SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
-_OTHER_FORMATS = {".ipynb": "notebooks are not migrated yet", ".pyc": "it is compiled", ".pyx": "it is Cython"}
+_OTHER_FORMATS = {".pyc": "it is compiled", ".pyx": "it is Cython"}
 
 
 @dataclass
@@ -23,6 +24,9 @@ class Workspace:
     sources: dict[str, Source] = field(default_factory=dict)
     pins: list[Pin] = field(default_factory=list)
     errors: list[FileError] = field(default_factory=list)
+    config: Config = field(default_factory=Config)
+    is_whole: bool = False
+    """Whether all of the project was asked for, but for what is excluded."""
 
     @property
     def home(self) -> Path:
@@ -42,26 +46,61 @@ class Workspace:
         return {name: source.text for name, source in self.sources.items()}
 
 
-def load(paths: Sequence[Path]) -> list[Workspace]:
+def source_type(path: Path) -> type[Source]:
+    if path.suffix != ".ipynb":
+        return Source
+    from torch_migrate.notebooks.notebook import Notebook
+
+    return Notebook
+
+
+def read_source(path: Path) -> Source:
+    return source_type(path).read(path)
+
+
+def load(paths: Sequence[Path], finder: Finder | None = None) -> list[Workspace]:
     """A workspace for each project that the paths touch."""
+    finder = finder or Finder()
+    named = sorted((path for path in map(_existing, paths) if not finder.passes_over(path)), key=lambda p: len(p.parts))
     errors: list[FileError] = []
     targets: dict[Path, dict[Path, None]] = {}
+    roots: dict[Path, Path | None] = {}
     shallow = set()
-    for given in sorted(map(_existing, paths), key=lambda path: len(path.parts)):
+    for given in named:
         folder = given if given.is_dir() else given.parent
         fallback = next((root for root in targets if root in (folder, *folder.parents) and root not in shallow), None)
         fallback = fallback or _above_packages(folder)
         if fallback != given and fallback not in targets and not _is_root(fallback):
             shallow.add(fallback)
-        for path in _python_files(given, lambda _: True, errors) if given.is_dir() else [given]:
-            root = next((parent for parent in path.parents if _is_root(parent)), fallback)
-            targets.setdefault(root, {})[path] = None
-    workspaces = [_read(root, list(files), root in shallow) for root, files in targets.items()]
+        for path in finder.files(given, errors) if given.is_dir() else [given]:
+            if path.parent not in roots:
+                roots[path.parent] = _root_of(path)
+            targets.setdefault(roots[path.parent] or fallback, {})[path] = None
+    workspaces = [_read(root, list(files), finder, is_shallow=root in shallow) for root, files in targets.items()]
+    for workspace in workspaces:
+        workspace.is_whole |= any(workspace.home.is_relative_to(given) for given in named)
     return [*workspaces, Workspace(Path.cwd(), errors=errors)] if errors else workspaces
 
 
+def load_input(data: bytes, name: Path | None, finder: Finder) -> list[Workspace]:
+    """The workspace of source that was piped in. With a name, it takes that file's place in its project."""
+    path = (name or Path("-")).resolve()
+    if name and finder.passes_over(path):
+        return []
+
+    def read(file: Path) -> Source:
+        return source_type(path).decode(path, data) if file == path else read_source(file)
+
+    if name:
+        root = _root_of(path) or _above_packages(path.parent)
+        return [_read(root, [path], finder, is_shallow=not _is_root(root), read=read)]
+    workspace = Workspace(path.parent, config=finder.config(path.parent))
+    _add(workspace, path, read, is_target=True)
+    return [workspace]
+
+
 def _existing(path: Path) -> Path:
-    if not path.exists():
+    if not os.path.exists(path):
         raise UsageError(f"{path}: no such file or folder")
     if not path.is_dir() and (path.suffix in _OTHER_FORMATS or not path.is_file()):
         raise UsageError(f"{path}: not a Python source file: {_OTHER_FORMATS.get(path.suffix, 'it is a special file')}")
@@ -69,7 +108,11 @@ def _existing(path: Path) -> Path:
 
 
 def _is_root(folder: Path) -> bool:
-    return os.path.exists(folder / "pyproject.toml") or os.path.exists(folder / ".git")
+    return os.path.exists(folder / FILE_NAME) or is_repository(folder)
+
+
+def _root_of(path: Path) -> Path | None:
+    return next(filter(_is_root, path.parents), None)
 
 
 def _is_package(folder: Path) -> bool:
@@ -82,50 +125,39 @@ def _above_packages(folder: Path) -> Path:
     return folder
 
 
-def _python_files(top: Path, enters: Callable[[Path], bool], errors: list[FileError]) -> Iterator[Path]:
-    """Links are not followed, and hidden folders and virtual environments are passed over."""
-
-    def report(error: OSError) -> None:
-        errors.append(FileError(Path(error.filename), f"cannot be read: {error.strerror}"))
-
-    for name, folders, files in os.walk(top, onerror=report):
-        here = Path(name)
-        folders[:] = [
-            folder
-            for folder in sorted(folders)
-            if not folder.startswith(".")
-            and folder not in _SKIPPED_FOLDERS
-            and not any(os.path.exists(here / folder / marker) for marker in ("pyvenv.cfg", "conda-meta"))
-            and enters(here / folder)
-        ]
-        paths = (here / file for file in sorted(files) if file.endswith(".py"))
-        yield from (path for path in paths if not os.path.islink(path) and os.path.isfile(path))
-
-
-def _read(root: Path, targets: list[Path], is_shallow: bool) -> Workspace:
+def _read(
+    root: Path, targets: list[Path], finder: Finder, *, is_shallow: bool, read: Callable[[Path], Source] = read_source
+) -> Workspace:
     """A shallow root is merely the folder around what was asked for, which may be a home directory."""
-    workspace, wanted = Workspace(root), set(targets)
-    tops = {path.relative_to(root).parts[0] for path in targets}
+    workspace, wanted = Workspace(root, config=finder.config(root)), set(targets)
+    tops = {path.parts[len(root.parts)] for path in targets}
     has_script = any(path.parent == root for path in targets)
 
     def enters(folder: Path) -> bool:
-        is_near = folder.relative_to(root).parts[0] in tops or (has_script and _is_package(folder))
+        is_near = folder.parts[len(root.parts)] in tops or (has_script and _is_package(folder))
         return not _is_root(folder) and (is_near or not is_shallow)
 
-    around = (path for path in _python_files(root, enters, []) if has_script or not is_shallow or path.parent != root)
-    for path in sorted(wanted.union(around)):
-        try:
-            workspace.sources[workspace.name(path)] = Source.read(path)
-        except FileError as error:
-            workspace.errors += [error] if path in wanted else []
-        else:
-            workspace.targets += [workspace.name(path)] if path in wanted else []
+    around = (path for path in finder.context(root, enters) if has_script or not is_shallow or path.parent != root)
+    for path in sorted(wanted.union(around), key=lambda path: path.parts):
+        _add(workspace, path, read, is_target=path in wanted)
     workspace.pins = list(_pins(workspace))
+    workspace.is_whole = len(workspace.targets) == len(workspace.sources)
     return workspace
+
+
+def _add(workspace: Workspace, path: Path, read: Callable[[Path], Source], *, is_target: bool) -> None:
+    name = workspace.name(path)
+    try:
+        workspace.sources[name] = read(path)
+    except FileError as error:
+        workspace.errors += [error] if is_target else []
+    else:
+        workspace.targets += [name] if is_target else []
 
 
 def _pins(workspace: Workspace) -> Iterator[Pin]:
     home = workspace.home
     for path in sorted([*home.glob("*"), *home.glob("requirements/*.txt")]):
-        if PIN_FILES.fullmatch(path.relative_to(home).as_posix()) and os.path.isfile(path) and os.access(path, os.R_OK):
+        is_pin_file = PIN_FILES.fullmatch(path.relative_to(home).as_posix()) and os.path.isfile(path)
+        if is_pin_file and os.access(path, os.R_OK) and path.resolve().is_relative_to(workspace.root):
             yield from find_pins(workspace.name(path), path.read_text("utf-8", errors="replace"))

@@ -1,18 +1,43 @@
 """Source text to a syntax tree."""
 
 import ast
+import contextlib
 import re
+import sys
 import warnings
+from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 ASYNC = "aSYNC"
 """Stands in for `async` used as a name, until a rule chooses the new one. Same length, so columns hold."""
+MAX_DEPTH = 1000
+"""Of a syntax tree. Each link of a chain such as `a + b + c`, `x.f().g()` or `elif` is one level."""
+_FRAMES_PER_LEVEL = 12
 
 
 class ParseError(Exception):
     def __init__(self, line: int, cause: str) -> None:
-        super().__init__(cause)
+        super().__init__(line, cause)
         self.line, self.cause = line, cause
+
+    def __str__(self) -> str:
+        return self.cause
+
+
+class TooDeep(ParseError):
+    """No dialect of Python would do better."""
+
+
+@contextlib.contextmanager
+def room_to_recurse() -> Iterator[None]:
+    """The analysis follows the nesting of the code, which takes more frames than Python allows by default."""
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(before, MAX_DEPTH * _FRAMES_PER_LEVEL))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)
 
 
 class Parsed(NamedTuple):
@@ -32,15 +57,40 @@ def parse_python3(text: str, *, compiling: bool = False) -> ast.Module:
                 compile(text, "<source>", "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as error:
         line = getattr(error, "lineno", None) or text.count("\n", 0, max(text.find("\0"), 0)) + 1
-        raise ParseError(line, getattr(error, "msg", str(error))) from None
+        cause = getattr(error, "msg", str(error))
+        if cause.startswith(("too many nested", "too many levels")):
+            raise TooDeep(line, f"the code is nested too deeply for Python: {cause}") from None
+        raise ParseError(line, cause) from None
     except (RecursionError, MemoryError):
-        raise ParseError(1, "the code is nested too deeply") from None
+        raise _too_deep(1) from None
+    return tree
+
+
+def _too_deep(line: int) -> TooDeep:
+    return TooDeep(line, f"the code is nested too deeply: the limit is {MAX_DEPTH} levels")
+
+
+def _within_limit(text: str) -> ast.Module:
+    """A node has no more levels than characters, so only the large ones are entered."""
+    tree = parse_python3(text)
+    starts = [0, *accumulate(map(len, text.split("\n")))]
+    pending: list[tuple[ast.AST, int, int]] = [(tree, 0, 1)]
+    for node, depth, line in pending:
+        if depth > MAX_DEPTH:
+            raise _too_deep(line)
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(child, ast.stmt | ast.expr) or hasattr(child, "decorator_list"):
+                pending.append((child, depth + 1, line))
+            elif starts[child.end_lineno or -1] - starts[child.lineno - 1] + depth > MAX_DEPTH:
+                pending.append((child, depth + 1, child.lineno))
     return tree
 
 
 def parse(text: str) -> Parsed:
     try:
-        return Parsed(text, parse_python3(text))
+        return Parsed(text, _within_limit(text))
+    except TooDeep:
+        raise
     except ParseError as error:
         failure = error
     from torch_migrate_codemods.syntax import legacy
@@ -48,7 +98,7 @@ def parse(text: str) -> Parsed:
     for is_python2 in (False, True) if re.search(r"\basync\b", text) else (True,):
         try:
             renamed, converted = legacy.convert(text, is_python2=is_python2)
-            return Parsed(converted, parse_python3(converted), legacy.changed_lines(renamed, converted))
+            return Parsed(converted, _within_limit(converted), legacy.changed_lines(renamed, converted))
         except ParseError as error:
             # The parser that got furthest is the one that understood the dialect.
             failure = max(failure, error, key=lambda each: each.line)

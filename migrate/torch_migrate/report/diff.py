@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+import string
 from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -13,20 +14,47 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 _STYLES = {"-": ("red", "bold white on dark_red"), "+": ("green", "bold white on dark_green")}
+# What a terminal or a CI job would act on: control characters, and workflow commands.
+_ACTIVE = re.compile(rb"[\x00-\x08\x0e-\x1f]|\xc2[\x90\x9b\x9d]|[\r\n][ \t]*::\w[^\n]*::|##(?:vso)?\[")
+_ROW_LENGTHS = (string.ascii_uppercase + string.ascii_lowercase).encode()
 
 
-def patch(name: str, before: bytes, after: bytes) -> bytes:
-    """A unified diff of the files' own bytes, which `git apply` and `patch -p1` take."""
+def patch(name: str, before: bytes, after: bytes, *, folder: str = "") -> bytes:
+    """A unified diff of the files' own bytes, which `git apply` and `patch -p1` take.
+
+    `folder` leads from the top of the repository to where `name` starts.
+    """
     old, new = (re.findall(rb"[^\n]*\n|[^\n]+", data) for data in (before, after))
-    lines = difflib.diff_bytes(difflib.unified_diff, old, new, _header("a/" + name), _header("b/" + name))
-    return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+    ending = b"\t" if " " in name else b""
+    lines = difflib.diff_bytes(
+        difflib.unified_diff, old, new, _quoted("a/" + name) + ending, _quoted("b/" + name) + ending
+    )
+    text = b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+    if not _ACTIVE.search(text):
+        return text
+    readable = "".join(f"# {printable(line)}\n" for line in text.decode(errors="replace").split("\n")[:-1])
+    return readable.encode() + _binary_patch(folder + name, before, after)
 
 
-def _header(name: str) -> bytes:
+def _quoted(name: str) -> bytes:
     raw = os.fsencode(name)
-    if re.search(rb'[^ -~]|["\\]', raw):
-        return b'"' + re.sub(rb'[^ -~]|["\\]', lambda match: b"\\%03o" % match[0][0], raw) + b'"'
-    return raw + b"\t" if b" " in raw else raw
+    escaped = re.sub(rb'[^ -~]|["\\]|#(?=#)', lambda match: b"\\%03o" % match[0][0], raw)
+    return raw if escaped == raw else b'"' + escaped + b'"'
+
+
+def _binary_patch(name: str, before: bytes, after: bytes) -> bytes:
+    """Git's form for content that cannot be shown as it is."""
+    import base64
+    import hashlib
+    import zlib
+
+    old, new = (hashlib.sha1(b"blob %d\0%s" % (len(data), data)).hexdigest().encode() for data in (before, after))
+    packed = zlib.compress(after)
+    rows = (packed[start : start + len(_ROW_LENGTHS)] for start in range(0, len(packed), len(_ROW_LENGTHS)))
+    return b"diff --git %s %s\nindex %s..%s\nGIT binary patch\nliteral %d\n%s\n" % (
+        *(_quoted("a/" + name), _quoted("b/" + name), old, new, len(after)),
+        b"".join(b"%c%s\n" % (_ROW_LENGTHS[len(row) - 1], base64.b85encode(row, pad=True)) for row in rows),
+    )
 
 
 def coloured(name: str, before: str, after: str) -> Iterator["Text"]:

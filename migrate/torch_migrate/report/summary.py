@@ -6,22 +6,52 @@ from collections.abc import Iterator, Sequence
 from torch_migrate.fixing import Result
 from torch_migrate.report.plain import counted, shown
 from torch_migrate_codemods.findings import Safety
+from torch_migrate_codemods.registry import Rule
 from torch_migrate_codemods.version import TODAY
 
 _NOT_COVERED = (
     "Some results changed in later releases with no change of spelling, and the source does not show them all: "
     "confirm the result with --verify."
 )
+_LEFT = {Safety.SAFE: "safe fix", Safety.UNSAFE: "needs --unsafe-fixes", Safety.MANUAL: "left by hand"}
+
+
+def reason(result: Result) -> str:
+    """Why the project is read as the version that it is."""
+    return f"set in {shown(result.workspace.config.path)}" if _is_configured(result) else result.era.inferred[1]
+
+
+def _is_configured(result: Result) -> bool:
+    return result.era.given is not None and result.era.given == result.workspace.config.version
 
 
 def version_lines(result: Result) -> Iterator[str]:
-    era, targets = result.era, result.workspace.targets
-    if era.given or not targets:
+    era = result.era
+    inferred = [name for name in result.workspace.targets if name not in era.declared]
+    if era.given or not inferred:
         return
-    version, reason = era.inferred
-    yield f"Reading {shown(result.workspace.home)} as torch {version}: {reason}. Override with --from."
-    for other, count in sorted(Counter(era.of(name) for name in targets if era.of(name) != version).items()):
+    version, why = era.inferred
+    yield f"Reading {shown(result.workspace.home)} as torch {version}: {why}. Override with --from."
+    for other, count in sorted(Counter(era.of(name) for name in inferred if era.of(name) != version).items()):
         yield f"Reading {counted(count, 'file')} as torch {other}, by the idioms in {'it' if count == 1 else 'them'}."
+
+
+def by_rule(results: Sequence[Result], fixed_heading: str) -> Iterator[str]:
+    """A table of the rules that found something. Empty columns are left out."""
+    columns: dict[str, Counter[Rule]] = {heading: Counter() for heading in (fixed_heading, *_LEFT.values())}
+    for result in results:
+        columns[fixed_heading] += result.fixed
+        for finding in result.findings:
+            columns[_LEFT[finding.safety]][finding.rule] += 1
+    columns = {heading: counts for heading, counts in columns.items() if counts}
+    labels = {rule: f"{rule.code} {rule.name}" for counts in columns.values() for rule in counts}
+    if not labels:
+        return
+    width = max(map(len, labels.values()))
+    yield "  ".join(["rule".ljust(width), *columns])
+    for rule in sorted(labels, key=lambda rule: rule.code):
+        cells = (str(counts[rule] or "-").rjust(len(heading)) for heading, counts in columns.items())
+        yield "  ".join([labels[rule].ljust(width), *cells])
 
 
 def totals(results: Sequence[Result], fixed_verb: str | None) -> str:
@@ -35,22 +65,37 @@ def totals(results: Sequence[Result], fixed_verb: str | None) -> str:
     kinds = ", ".join(f"{left[safety]} {phrase}" for safety, phrase in phrases.items() if left[safety])
     suffix = " left" if fixed_verb else ""
     parts.append(f"{counted(left.total(), 'finding')}{suffix}: {kinds}." if left else f"No findings{suffix}.")
-    if errors := sum(len(result.errors) for result in results):
-        parts.append(f"{counted(errors, 'file')} failed.")
+    errors = Counter(
+        "not read" if error in result.workspace.errors or error.cause.startswith("cannot be parsed") else "failed"
+        for result in results
+        for error in result.errors
+    )
+    parts += (f"{counted(count, 'file')} {outcome}." for outcome, count in errors.items())
     return " ".join(parts)
 
 
 def stale_evidence(result: Result, *, is_partial: bool, is_verified: bool) -> Iterator[str]:
     """After a write, the code no longer shows which torch it came from."""
-    oldest = min((result.era.of(name) for name in result.texts), default=TODAY)
-    is_whole = not is_partial and len(result.workspace.targets) == len(result.workspace.sources)
-    if oldest.has_variables and not is_verified:
+    era, workspace = result.era, result.workspace
+    if any(era.of(name).has_variables for name in result.texts) and not is_verified:
         yield _NOT_COVERED
-    if oldest < (2, 0) and not is_whole:
-        yield f"A partial migration hides the signs of the old version: pass --from {oldest} next time."
-    elif result.texts and is_whole:
-        for pin in result.workspace.pins:
-            if pin.version < (2, 0):
-                yield f"{shown(result.workspace.root / pin.path)}:{pin.line}: `{pin.text}` is now out of date."
-        if result.era.given and result.era.given < (2, 0):
-            yield f"--from {result.era.given} is now out of date: leave it out from here on."
+    if is_partial or not workspace.is_whole:
+        unrecorded = () if _is_configured(result) else result.texts.keys() - era.declared.keys()
+        if (oldest := min(map(era.of, unrecorded), default=TODAY)) < (2, 0):
+            yield f"A partial migration hides the signs of the old version: pass --from {oldest} next time."
+    elif result.texts:
+        yield from _out_of_date(result)
+
+
+def _out_of_date(result: Result) -> Iterator[str]:
+    given, workspace, config = result.era.given, result.workspace, result.workspace.config
+    for pin in workspace.pins:
+        if pin.version < (2, 0):
+            yield f"{shown(workspace.root / pin.path)}:{pin.line}: `{pin.text}` is now out of date."
+    if given and given < (2, 0) and not _is_configured(result):
+        yield f"--from {given} is now out of date: leave it out from here on."
+    if config.path.parent.is_relative_to(workspace.root):  # Settings from further up also serve other projects.
+        versions = {"`from`": config.version} | {f"`per-file-from` for {p}": v for p, v in config.per_file_from.items()}
+        for setting, version in versions.items():
+            if version and version < (2, 0):
+                yield f"{shown(config.path)}: {setting} ({version}) is now out of date: remove it."

@@ -1,0 +1,1 @@
+"""Jupyter notebooks, presented to the fix loop as one Python file."""

@@ -1,0 +1,52 @@
+"""Path patterns in the syntax of `.gitignore`."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class Patterns:
+    """Patterns that are relative to one folder."""
+
+    def __init__(self, folder: Path, lines: Iterable[str]) -> None:
+        """ValueError if a line is not a pattern."""
+        from pathspec import GitIgnoreSpec
+
+        self._prefix = folder.as_posix().rstrip("/") + "/"
+        # To git, `data/**` is what `data` holds. To pathspec it is `data` too, so nothing in it could be taken back.
+        self._spec = GitIgnoreSpec.from_lines(re.sub(r"/\*\*$", "/**/*", line) for line in lines)
+
+    @classmethod
+    def of_user(cls, folder: Path, lines: Iterable[str]) -> "Patterns":
+        """From a setting or an option, where `./name` is a natural way to write `/name`."""
+        try:
+            return cls(folder, [re.sub(r"^(!?)\./", r"\1/", line) for line in lines])
+        except re.error as error:
+            raise ValueError(f"invalid pattern: {error.msg}") from None
+
+    @classmethod
+    def of_git(cls, folder: Path, file: Path) -> "Patterns | None":
+        """From an ignore file, if there is one. Like git, pass over a link, and lines that are not patterns."""
+        if os.path.islink(file) or not os.path.isfile(file) or not os.access(file, os.R_OK):
+            return None
+        lines = file.read_text("utf-8-sig", errors="surrogateescape").split("\n")
+        with contextlib.suppress(ValueError, re.error):
+            return cls(folder, lines)
+        return cls(folder, filter(_is_pattern, lines))
+
+    def verdict(self, path: Path, *, is_folder: bool = False) -> bool | None:
+        """True if a pattern matches, False if a `!` pattern takes that back, and None if they say nothing."""
+        name = path.as_posix()
+        if not name.startswith(self._prefix):
+            return None
+        return self._spec.check_file(name[len(self._prefix) :] + "/" * is_folder).include
+
+
+def _is_pattern(line: str) -> bool:
+    try:
+        Patterns(Path(), [line])
+    except (ValueError, re.error):
+        return False
+    return True
