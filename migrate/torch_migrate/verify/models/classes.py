@@ -41,8 +41,8 @@ class Project:
             for path, tree in self.trees.items()
             for node in sorted((n for n in ast.walk(tree) if isinstance(n, ast.ClassDef)), key=lambda n: n.lineno)
         }
-        imports = {path: _imports(tree) for path, tree in self.trees.items()}
-        bases = {key: [_full_name(base, imports[key[0]]) for base in node.bases] for key, node in nodes.items()}
+        imports = {path: imports_of(tree) for path, tree in self.trees.items()}
+        bases = {key: [full_name(base, imports[key[0]]) for base in node.bases] for key, node in nodes.items()}
         found: set[tuple[Path, str]] = set()
 
         def is_model(base: str, path: Path) -> bool:
@@ -74,7 +74,7 @@ class Project:
         return wanted
 
 
-def _imports(tree: ast.Module) -> dict[str, str]:
+def imports_of(tree: ast.Module) -> dict[str, str]:
     """The dotted name behind each name that a file imports."""
     names: dict[str, str] = {}
     for node in ast.walk(tree):
@@ -85,14 +85,14 @@ def _imports(tree: ast.Module) -> dict[str, str]:
     return names
 
 
-def _full_name(node: ast.expr, imports: dict[str, str]) -> str:
+def full_name(node: ast.expr, imports: dict[str, str]) -> str:
     first, dot, rest = ast.unparse(node).partition(".")
     return imports.get(first, "torch.nn" if first == "nn" else first) + dot + rest
 
 
 def _takings(tree: ast.Module, is_package: bool) -> Iterator[tuple[str, str]]:
     """The names that a file may take from others, each after the last part of that module's name."""
-    imports = _imports(tree)
+    imports = imports_of(tree)
     for node in ast.walk(tree):
         if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name | ast.Attribute):
             owner = node.value.attr if isinstance(node.value, ast.Attribute) else node.value.id

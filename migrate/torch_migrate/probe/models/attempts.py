@@ -1,0 +1,180 @@
+"""Try one guess, and note how far it got and where it failed."""
+
+import linecache
+import re
+import sys
+import traceback
+from types import FrameType
+from typing import Any, Dict, List, Optional, Set, Tuple
+
+import torch
+
+from .. import origin
+from ..graphs import leaves_of, nodes_behind
+from ..patching import Function, wrap
+from . import layers, limits, tensors
+from .harness import Harness
+from .harvest import Harvest
+from .recipe import Recipe
+from .values import Path, Value, group
+
+GLOBALS, CONSTRUCTOR, SETUP, CALL = range(4)
+"""The parts of a guess."""
+BUILDING, CALLING, DIFFERENTIATING, DONE = range(4)
+"""How far an attempt gets."""
+_SECONDS = 15
+
+
+class Unfit(Exception):
+    """Today's torch accepts the guess, but it is no fair use of the class."""
+
+
+def guess_of(constructor: Value, call: Value) -> Value:
+    return group("(", [group("{", ()), constructor, group("[", ()), call])
+
+
+def recipe_of(guess: Value, base: Recipe) -> Recipe:
+    """`base` with the guess put in. A call of another method than `forward` is added to those that it has."""
+    values, constructor, setup, call = guess.parts
+    recipe = base._replace(
+        constructor=str(constructor),
+        globals={**(base.globals or {}), **{part.name: str(part) for part in values.parts}},
+        setup=[*base.setup, *map(str, setup.parts)],
+    )
+    if call.text == "model":
+        return recipe._replace(inputs=[f"int({each})" if each.isdigit() else each for each in call.arguments()])
+    return recipe._replace(methods=[*base.methods, str(call)]) if call.text else recipe
+
+
+class Attempt:
+    def __init__(self, guess: Value, recipe: Recipe) -> None:
+        self.guess, self.recipe = guess, recipe
+        self.stage = BUILDING
+        self.lines: Set[Tuple[str, int]] = set()
+        self.layers_passed = 0
+        self.error = ""
+        self.places: List[Tuple[str, int]] = []
+        """The user's lines on the way to the error."""
+        self.scope: Dict[str, Any] = {}
+        """The variables at the last of them."""
+        self.layer: Optional[Tuple[Any, Tuple[Any, ...]]] = None
+        """The layer of torch's that failed, with its arguments."""
+        self.sources: Dict[int, Path] = {}
+        """Where in the guess each input tensor is, by its id."""
+
+    @property
+    def progress(self) -> Tuple[int, int]:
+        return self.stage, len(self.lines) + self.layers_passed
+
+    def words(self) -> List[str]:
+        """The names on the lines that led to the error, the nearest first."""
+        return [word for place in self.places[::-1] for word in re.findall(r"\w+", linecache.getline(*place))]
+
+
+class Bench:
+    """Makes attempts. It keeps the model from one to the next, and builds it anew to confirm a success."""
+
+    def __init__(self, harness: Harness) -> None:
+        self.harness = harness
+        self.harvest = Harvest()
+        self._built: Any = None
+        self._attempt = Attempt(group("(", ()), Recipe())
+        wrap(torch.nn.Module, "__call__", self._call)
+        legacy: Any = sys.modules.get(__name__.replace("models.attempts", "legacy.variables"))
+        if legacy and legacy.Variable.is_distinct:
+            wrap(legacy.Variable, "__new__", self._wrap_in_variable)
+
+    def attempt(self, guess: Value, base: Recipe, only_build: bool = False) -> Attempt:
+        attempt = self._attempt = Attempt(guess, recipe_of(guess, base))
+        try:
+            with limits.seconds(_SECONDS):
+                sys.settrace(self._enter)
+                try:
+                    self._run(attempt, only_build)
+                finally:
+                    sys.settrace(None)
+        except (Exception, SystemExit, limits.OutOfTime) as error:
+            self._note(attempt, error)
+        return attempt
+
+    def _run(self, attempt: Attempt, only_build: bool) -> None:
+        harness, recipe = self.harness, attempt.recipe
+        if self._built != (recipe.constructor, recipe.globals, recipe.setup):
+            self._built = None
+            harness.build(recipe)
+            if any(not weight.numel() for weight in self._weights()):
+                raise Unfit("a layer has no elements")
+            self._built = (recipe.constructor, recipe.globals, recipe.setup)
+        attempt.stage, attempt.lines = DONE if only_build else CALLING, set()
+        if only_build:
+            return
+        harness.start(recipe, "train")
+        try:
+            result = harness.evaluate(harness.calls(recipe)[-1][1])
+        finally:
+            paths = [path for path, value in attempt.guess.parts[CALL].walk((CALL,)) if value.shape]
+            attempt.sources = dict(zip(map(id, harness.made), paths)) if len(paths) == len(harness.made) else {}
+        outputs = [output for _, output in tensors.results(result)]
+        if not any(output.numel() for output in outputs):
+            raise Unfit("it gives no numbers")
+        if any(torch.isnan(output).any() for output in outputs):
+            raise Unfit("it gives NaN")
+        attempt.stage, self._built, harness.model = DIFFERENTIATING, None, None
+        self.harvest.begin()
+        harness.run(recipe, self._check_gradients)
+        attempt.stage = DONE
+        self.harvest.keep()
+
+    def _weights(self) -> List[Any]:
+        return list(self.harness.model.parameters()) if isinstance(self.harness.model, torch.nn.Module) else []
+
+    def _check_gradients(self) -> None:
+        gradients = (leaf.grad for leaf in self._weights() + self.harness.leaves if leaf.grad is not None)
+        if any(not each.is_sparse and torch.isnan(each.sum() * 0) for each in gradients):
+            raise Unfit("its gradients hold NaN")
+
+    def _note(self, attempt: Attempt, error: BaseException) -> None:
+        kind = "" if isinstance(error, (Unfit, limits.OutOfTime)) else type(error).__name__ + ": "
+        attempt.error = kind + str(error)
+        frames = [each for each in traceback.walk_tb(error.__traceback__) if _is_source(each[0])]
+        attempt.places = [(frame.f_code.co_filename, line) for frame, line in frames]
+        attempt.scope = {**frames[-1][0].f_globals, **frames[-1][0].f_locals} if frames else {}
+
+    def _enter(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if not _is_source(frame):
+            return None
+        if self._attempt.stage == DIFFERENTIATING:
+            self.harvest.note(frame)
+        return self._line
+
+    def _line(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "line":
+            self._attempt.lines.add((frame.f_code.co_filename, frame.f_lineno))
+        return self._line
+
+    def _call(*args: Any, **kwargs: Any) -> Any:  # unnamed, since a module's keywords may have any name
+        self, call, module = args[:3]
+        if not layers.is_layer(module):
+            return call(*args[2:], **kwargs)
+        try:
+            if layers.lacks_batch(module, args[3:]):
+                raise Unfit(f"{type(module).__name__} gets an input of the wrong rank")
+            output = call(*args[2:], **kwargs)
+        except Exception:
+            self._attempt.layer = self._attempt.layer or (module, (*args[3:], *kwargs.values()))
+            raise
+        self._attempt.layers_passed += self._attempt.stage == CALLING
+        return output
+
+    def _wrap_in_variable(self, new: Function, kind: type, data: Any, *args: Any, **kwargs: Any) -> Any:
+        """A class that wraps its input was given a plain tensor: the old torch refused to wrap a Variable again."""
+        if isinstance(data, torch.Tensor) and data.requires_grad:
+            own = set(map(id, self.harness.leaves))
+            if all(id(leaf) in own for leaf in leaves_of([data], nodes_behind([data]))):
+                raise Unfit("Variable data has to be a plain tensor")
+        return new(kind, data, *args, **kwargs)
+
+
+def _is_source(frame: FrameType) -> bool:
+    filename = frame.f_code.co_filename
+    return not filename.startswith("<") and origin.is_users(filename)

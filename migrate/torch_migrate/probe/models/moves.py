@@ -1,0 +1,154 @@
+"""From a failed attempt to the guesses that are worth trying next, the likeliest first."""
+
+import re
+from typing import Iterator, List, Tuple
+
+import torch
+
+from . import resizing
+from .attempts import BUILDING, CALL, GLOBALS, SETUP, Attempt
+from .guesses import NAMESPACE, SIZE, Guesser, own_methods
+from .values import OMITTED, Path, Value, group, named, tensor, text
+
+_WRONG_TYPE = r"TypeError|AttributeError|KeyError|Assertion|NotImplemented|UnboundLocal|ValueError|^Exception"
+_WRONG_RANK = r"rank|[Dd]imension(?! \d)|\bdims?\b|\d-?D\b|unpack|tuple index|too many indices|matri(x|ces)\b"
+_NOT_A_SEQUENCE = r"not (iterable|subscriptable)|has no len|non-iterable|must be (an? )?(iterable|sequence|tuple)"
+_LAYERS = [
+    group("nn.Linear", [text(SIZE), text(SIZE)]),
+    group("nn.Embedding", [text(SIZE), text(SIZE)]),
+    group("nn.Conv2d", [text(SIZE), text(SIZE), text(1)]),
+    group("nn.LSTM", [text(SIZE), text(SIZE)]),
+    text("nn.Linear"),
+    text("nn.MSELoss()"),
+]
+
+
+class Moves:
+    def __init__(self, attempt: Attempt, guesser: Guesser, movable: Tuple[int, ...]) -> None:
+        """`movable` has the parts of the guess that may change."""
+        self.attempt, self.guesser, self.movable = attempt, guesser, movable
+        self.guess, self.error = attempt.guess, attempt.error
+        words = attempt.words()
+        reached = [part for part in movable if part < SETUP or attempt.stage != BUILDING]
+        slots = [slot for part in reached[::-1] for slot in self.guess.parts[part].walk((part,)) if len(slot[0]) > 1]
+
+        def distance(slot: Tuple[Path, Value]) -> int:
+            names = [self.guess.at(slot[0][:end]).name for end in range(2, len(slot[0]) + 1)]
+            return min((words.index(name) for name in names if name in words), default=len(words))
+
+        self.slots = sorted(slots, key=distance)
+        """All the places in the guess, those named near the error first."""
+        self.suspects = [slot for slot in self.slots if distance(slot) < len(words)] or self.slots
+
+    def __iter__(self) -> Iterator[Value]:
+        attempt, image_sizes = self.attempt, self.guesser.image_sizes
+        if re.match(r"NameError", self.error):
+            yield from self._globals()
+            return
+        yield from resizing.for_layer(attempt, image_sizes) if CALL in self.movable else ()
+        yield from self._attributes()
+        yield from self._collections()
+        yield from resizing.kinds(attempt, self.slots)
+        others = [resizing.sizes(attempt, self.slots, image_sizes), resizing.ranks(attempt, self.slots)]
+        others = others[::-1] if re.search(_WRONG_RANK, self.error) and "size" not in self.error.lower() else others
+        others.insert(0 if re.match(_WRONG_TYPE, self.error) and "unpack" not in self.error else 2, self._others())
+        yield from _interleaved(others)
+
+    def _guesses(self, path: Path, name: str) -> List[Value]:
+        return self.guesser.inputs_for(name) if path[0] >= SETUP else self.guesser.settings_for(name)
+
+    def _globals(self) -> Iterator[Value]:
+        """A value that the file would have got from its data. What a missing package would have given is not made up."""
+        name = (re.findall(r"name '(\w+)' is not defined", self.error) or [""])[0]
+        if name and GLOBALS in self.movable and not self.guesser.harness.loader.is_missing_import(name):
+            for value in self.guesser.settings_for(name)[:2]:
+                yield self.guess.put((GLOBALS,), self.guess.parts[GLOBALS].adding(named(name, value)))
+
+    def _attributes(self) -> Iterator[Value]:
+        match = re.search(r"'(\w+)' object has no attribute '(\w+)'", self.error)
+        if not match:
+            return
+        owner, attribute = match.groups()
+        yield from self._setups(attribute)
+        for path, value in self.slots:
+            if value.text == NAMESPACE.text and all(part.name != attribute for part in value.parts):
+                for field in self._guesses(path, attribute)[:1] if _type_name(value) == owner else ():
+                    yield self.guess.put(path, value.adding(named(attribute, field, True)))
+        for path, value in [slot for slot in self.suspects + self.slots if _type_name(slot[1]) == owner][:4]:
+            options = self.guesser.instances_for(value.name, attribute) if path[0] != GLOBALS else []
+            options += [tensor([SIZE, SIZE], "float" if path[0] == CALL else "plain")] * hasattr(torch.Tensor, attribute)
+            options += [group("{", ())] * hasattr(dict, attribute) + [text("'a'")] * hasattr(str, attribute)
+            options += _LAYERS[:4] * (path[0] != GLOBALS)
+            options.insert(len(options) - 4, NAMESPACE.adding(named(attribute, self._guesses(path, attribute)[0], True)))
+            yield from (self.guess.put(path, option) for option in options)
+
+    def _setups(self, attribute: str) -> Iterator[Value]:
+        """The model may need a call of the method that sets the attribute."""
+        if self.attempt.stage != BUILDING and SETUP in self.movable:
+            for name, method in own_methods(type(self.guesser.harness.model)).items():
+                prepares = re.match(r"_?(init|reset|set|begin|start|prepare)", name)
+                if prepares and (attribute in method.__code__.co_names or "NoneType" in self.error):
+                    yield self.guess.put((SETUP,), self.guess.parts[SETUP].adding(self.guesser.call(name, method)))
+
+    def _collections(self) -> Iterator[Value]:
+        """A list, a tuple or a dictionary may be wanted, or one with other entries."""
+        key = re.fullmatch(r"KeyError: '(.*)'", self.error)
+        count = re.search(r"unpack \(expected (\d+)", self.error)
+        for path, value in self.suspects:
+            options: List[Value] = []
+            if key and value.text == "{":
+                options = [value.adding(named(key.group(1), self._guesses(path, key.group(1))[0]))]
+            elif self.error.startswith("KeyError") and value.parts is None:
+                tables = (self.attempt.scope.get(word) for word in self.attempt.words())
+                options = [text(repr(each)) for table in tables if isinstance(table, dict) for each in list(table)[:2]]
+            elif value.text in ("(", "[") and value.parts and (count or "index out of range" in self.error):
+                length = int(count.group(1)) if count else len(value.parts) + 1
+                options = [value._replace(parts=(value.parts + value.parts[-1:] * length)[:length])]
+            elif count and value.shape:
+                length = int(count.group(1))
+                options = [group("(", [named("", value)] * length), tensor([SIZE] * length, value.text)]
+                options = options[::-1] if {"size", "shape"} & set(self.attempt.words()[:12]) else options
+            elif re.search(_NOT_A_SEQUENCE + "|indices must be|invalid data type 'str'", self.error):
+                item = named("", value if value.shape or value.number is not None else text(SIZE))
+                options = [group("[", [item] * 2), group("{", ()), group("[", [item] * SIZE)]
+                options = options[1:2] if value.text == NAMESPACE.text or "str" in self.error else options
+            yield from (self.guess.put(path, option) for option in options)
+
+    def _others(self) -> Iterator[Value]:
+        """The next guesses for each name, and then values of other types."""
+        rest = [slot for slot in self.slots if slot not in self.suspects and slot[1].name]
+        for slots, most in ((self.suspects, 8), (rest, 3)):
+            for path, value in slots:
+                options = self._guesses(path, value.name)[:most] if value.name else []
+                if value.name and path[0] not in (GLOBALS, CALL) and value.parts is None:
+                    is_called = "not callable" in self.error or "Module" in self.error
+                    modules = self.guesser.instances_for(value.name) + (_LAYERS if is_called else [])
+                    options = modules + options if is_called or value.text == OMITTED else options + modules
+                yield from (self.guess.put(path, option) for option in options)
+        for path, value in self.suspects:
+            if value.shape:
+                options = [text(SIZE), group("[", [named("", value)] * 2), text(None), text(0.5)]
+            else:
+                options = [tensor([SIZE, SIZE], "float" if path[0] == CALL else "plain"), text(None), text(0.5)]
+            yield from (self.guess.put(path, option) for option in options)
+
+
+def _type_name(value: Value) -> str:
+    """The name by which an error would speak of a value's class."""
+    if value.text == NAMESPACE.text:
+        return value.parts[0].text.strip("'") if value.parts and not value.parts[0].is_keyword else value.text
+    if value.shape or value.text in (OMITTED, "None"):
+        return "Tensor" if value.shape else "NoneType"
+    if value.parts is not None:
+        return {"(": "tuple", "[": "list", "{": "dict"}.get(value.text) or re.findall(r"\w+", value.text)[-1]
+    kinds = ((r"\d+", "int"), (r"True|False", "bool"), (r"['\"].*", "str"), (r".*", "float"))
+    return next(name for pattern, name in kinds if re.fullmatch(pattern, value.text))
+
+
+def _interleaved(streams: List[Iterator[Value]]) -> Iterator[Value]:
+    """Mostly from the first stream, but without making the others wait for its end."""
+    while streams:
+        for stream, share in zip(list(streams), (6, 3, 2)):
+            taken = [value for _, value in zip(range(share), stream)]
+            streams = streams if taken else [other for other in streams if other is not stream]
+            yield from taken

@@ -1,0 +1,78 @@
+"""Go from a first guess to one that runs, always on from the attempts that got furthest."""
+
+import collections
+import heapq
+import itertools
+import time
+from typing import Dict, List, Optional, Set, Tuple
+
+from .attempts import CALL, CONSTRUCTOR, DONE, GLOBALS, SETUP, Attempt, Bench
+from .guesses import Guesser
+from .moves import Moves
+from .recipe import Recipe
+from .resizing import is_affordable
+from .values import Value
+
+EVERYTHING = (GLOBALS, CONSTRUCTOR, SETUP, CALL)
+_PATIENCE = 60
+"""After this many attempts from one level of progress, the levels below it get their turn."""
+_MOST_MOVES = 80
+
+Progress = Tuple[int, int]
+
+
+class Search:
+    def __init__(self, bench: Bench, guesser: Guesser, deadline: float) -> None:
+        self.bench, self.guesser, self.deadline = bench, guesser, deadline
+
+    def run(self, first: Value, base: Recipe, movable: Tuple[int, ...], budget: int, builds: bool = False) -> Attempt:
+        """The attempt that succeeds, or else the first that got furthest. With `builds`, a built model is a success."""
+        best = self.bench.attempt(first, base, builds)
+        frontier = _Frontier(first)
+        attempt, cost, level = best, 0, (-1, 0)
+        for _ in range(budget):
+            if attempt.stage == DONE or time.monotonic() > self.deadline:
+                break
+            if frontier.is_new(attempt):
+                moves = filter(is_affordable, Moves(attempt, self.guesser, movable))
+                frontier.add(attempt.progress, 0 if attempt.progress > level else cost, moves)
+            following = frontier.pop()
+            if following is None:
+                break
+            level, cost, guess = following
+            attempt = self.bench.attempt(guess, base, builds)
+            best = max(best, attempt, key=lambda each: each.progress)
+        return best
+
+
+class _Frontier:
+    """The guesses that wait, by the progress of the attempt that they came from, and then by how far they stray."""
+
+    def __init__(self, first: Value) -> None:
+        self._waiting: Dict[Progress, List[Tuple[int, int, Value]]] = collections.defaultdict(list)
+        self._tried: Dict[Progress, int] = collections.Counter()
+        self._guesses = {str(first)}
+        self._failures: Set[object] = set()
+        self._order = itertools.count()
+
+    def is_new(self, attempt: Attempt) -> bool:
+        """A change that leaves the failure as it was leads nowhere."""
+        failure = (attempt.progress, attempt.error, tuple(attempt.places))
+        is_new = failure not in self._failures
+        self._failures.add(failure)
+        return is_new
+
+    def add(self, progress: Progress, cost: int, guesses: "filter[Value]") -> None:
+        unseen = (guess for guess in guesses if str(guess) not in self._guesses)
+        for rank, guess in enumerate(itertools.islice(unseen, _MOST_MOVES)):
+            self._guesses.add(str(guess))
+            heapq.heappush(self._waiting[progress], (cost + rank + 2 * bool(rank), next(self._order), guess))
+
+    def pop(self) -> Optional[Tuple[Progress, int, Value]]:
+        levels = [level for level, waiting in self._waiting.items() if waiting]
+        if not levels:
+            return None
+        level = max(levels, key=lambda each: (-(self._tried[each] // _PATIENCE), each))
+        self._tried[level] += 1
+        cost, _, guess = heapq.heappop(self._waiting[level])
+        return level, cost + 1, guess

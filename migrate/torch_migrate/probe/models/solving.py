@@ -1,0 +1,158 @@
+"""Work out a class's recipe: build it, call it, and then reach more of its code."""
+
+import dis
+import inspect
+import re
+import time
+from typing import Any, Dict, Iterator, List, Optional, Tuple
+
+import torch
+
+from .. import origin
+from .attempts import BUILDING, CALL, CONSTRUCTOR, DIFFERENTIATING, DONE, GLOBALS, SETUP, Attempt, Bench, guess_of
+from .guesses import Guesser, own_methods
+from .harness import Harness
+from .recipe import Recipe, as_argument
+from .search import EVERYTHING, Search
+from .values import CLASS, OMITTED, Value, from_json, group, text
+
+_ATTEMPTS, _ATTEMPTS_FOR_EXTRAS = 250, 25
+_NO_CALL = group(OMITTED, ())
+_SIDE_EFFECTS = re.compile(r"backward|step|zero_grad|open|save|load\w*|dump|sleep|input|exit|imshow|render")
+_KEEP_OFF = re.compile(r"cuda|gpu|pretrain|verbose|debug|inplace")
+
+
+class Solver:
+    def __init__(self, harness: Harness, given: Recipe, hints: Dict[str, Any], seconds: float) -> None:
+        self.harness, self.given, self.hints = harness, given, hints
+        self.bench, self.guesser = Bench(harness), Guesser(harness, hints)
+        self.search = Search(self.bench, self.guesser, time.monotonic() + seconds)
+        self.uses = {method: from_json(value) for method, value in hints["uses"].items()}
+        """The arguments that its methods got inside another model."""
+        fixed = [CONSTRUCTOR] * (given.constructor is not None) + [CALL] * (given.inputs is not None)
+        self.movable = tuple(part for part in EVERYTHING if part not in fixed)
+
+    def solve(self) -> Dict[str, Any]:
+        """The recipe; or the failure, and the recipe too if only its backward fails, which a finding may explain."""
+        name = self.harness.loader.name
+        if not hasattr(self.harness.module, name):
+            return {"failure": "it cannot be loaded: " + self.harness.loader.cause(f"name '{name}' is not defined")}
+        attempts: List[Attempt] = []
+        for constructor, budget in self._constructors():
+            attempts.append(self._from(constructor, budget))
+            if attempts[-1].stage == DONE:
+                return {"recipe": self._extended(attempts[-1]), "uses": self.bench.harvest.uses}
+        best = max(attempts, key=lambda attempt: attempt.progress)
+        return {**self._failure(best), "recipe": best.recipe if best.stage == DIFFERENTIATING else None}
+
+    def _constructors(self) -> Iterator[Tuple[Value, int]]:
+        """As it was built inside another model, at its call sites, and with small sizes."""
+        if self.given.constructor is not None:
+            yield text(self.given.constructor), 2 * _ATTEMPTS
+            return
+        own = f"{CLASS}{self.harness.loader.path}:{self.harness.loader.name}"
+        seen = [group(own, self.uses["__init__"].parts)] if "__init__" in self.uses else []
+        tried = set()
+        for call in [*seen, *map(from_json, self.hints["calls"]), None]:
+            self.guesser.is_small = call is None
+            constructor = self.guesser.completed(call or group(own, ()))
+            if str(constructor) not in tried or "Namespace" in str(constructor):
+                yield constructor, _ATTEMPTS
+            tried.add(str(constructor))
+
+    def _from(self, constructor: Value, budget: int) -> Attempt:
+        base = self.given._replace(inputs=None, methods=())
+        built = self.search.run(guess_of(constructor, _NO_CALL), base, self.movable, budget, builds=True)
+        if built.stage != DONE:
+            return built
+        if self.given.inputs is not None:
+            call = group("model", [text(as_argument(each)) for each in self.given.inputs])
+        elif self._forward() is None:
+            return self._without_forward(built)
+        else:
+            call = self._call("forward", self._forward())
+        attempt = self.search.run(built.guess.put((CALL,), call), base, self.movable, budget)
+        if attempt.stage == DIFFERENTIATING and "second time" in attempt.error:
+            return self.bench.attempt(attempt.guess, base._replace(rebuild=True))
+        return attempt
+
+    def _forward(self) -> Any:
+        """The `forward` of the model that was built, unless it has none to speak of."""
+        model = self.harness.model
+        kind = getattr(self.harness.module, self.harness.loader.name) if inspect.isfunction(model) else type(model)
+        forward = inspect.getattr_static(kind, "forward", None)
+        forward = getattr(forward, "__func__", getattr(forward, "new", forward))  # past `staticmethod` and the probe
+        code = getattr(forward, "__code__", None)
+        if code is None or set(code.co_names) - {"type", "__name__"} == {"NotImplementedError"}:
+            return own_methods(kind).get("__call__")
+        return forward
+
+    def _call(self, method: str, function: Any) -> Value:
+        given = self.uses[method].parts if method in self.uses else ()
+        return self.guesser.call(method, function, [self.guesser.completed(part) if part.parts else part for part in given])
+
+    def _without_forward(self, built: Attempt) -> Attempt:
+        for name, method in self._methods(built):
+            attempt = self.search.run(built.guess.put((CALL,), self._call(name, method)), self.given, self.movable, 60)
+            if attempt.stage == DONE:
+                return attempt
+        built.stage, built.error = BUILDING, ""
+        return built
+
+    def _methods(self, attempt: Attempt) -> List[Tuple[str, Any]]:
+        """The public methods that have not run, and that seem only to compute."""
+        found = []
+        for name, method in own_methods(type(self.harness.model)).items():
+            code = method.__code__
+            has_run = any((code.co_filename, line) in attempt.lines for _, line in dis.findlinestarts(code))
+            is_pure = not any(map(_SIDE_EFFECTS.fullmatch, (name, *code.co_names)))
+            if is_pure and not (has_run or name.startswith("_") or hasattr(torch.nn.Module, name)):
+                found.append((name, method))
+        return found
+
+    def _extended(self, attempt: Attempt) -> Recipe:
+        """Turn on the options, and call the methods, that reach more lines. What the user gave stays as it is."""
+        base = self.given._replace(inputs=None, methods=(), rebuild=attempt.recipe.rebuild)
+        for path, _ in list(attempt.guess.walk()) if attempt.recipe.inputs is not None else ():
+            variant = self._variant(attempt.guess, path) if len(path) > 1 and path[0] in self.movable else None
+            if variant and time.monotonic() < self.search.deadline:
+                movable = tuple(part for part in self.movable if part in (SETUP, CALL))
+                other = self.search.run(variant, base, movable, _ATTEMPTS_FOR_EXTRAS)
+                attempt = other if other.stage == DONE and len(other.lines) > len(attempt.lines) else attempt
+        recipe = attempt.recipe._replace(inputs=self.given.inputs or attempt.recipe.inputs)
+        if self.given.methods or self.given.inputs is not None or not isinstance(self.harness.model, torch.nn.Module):
+            return recipe._replace(methods=self.given.methods or recipe.methods)
+        built = guess_of(attempt.guess.parts[CONSTRUCTOR], _NO_CALL)
+        for name, method in self._methods(attempt):
+            if time.monotonic() < self.search.deadline:
+                guess = built.put((CALL,), self._call(name, method))
+                other = self.search.run(guess, recipe, (GLOBALS, CALL), _ATTEMPTS_FOR_EXTRAS)
+                recipe = other.recipe if other.stage == DONE else recipe
+        return recipe
+
+    def _variant(self, guess: Value, path: Tuple[int, ...]) -> Optional[Value]:
+        """The guess with a flag turned on, or with an optional input."""
+        value = dict(guess.walk()).get(path)
+        if value is None or _KEEP_OFF.search(value.name.lower()):
+            return None
+        default = self._default(path[0], value.name) if value.text == OMITTED and len(path) == 2 else value.text
+        if default == "False":
+            return guess.put(path, text(True))
+        return guess.put(path, self.guesser.inputs_for(value.name)[0]) if default == "None" and path[0] == CALL else None
+
+    def _default(self, part: int, name: str) -> str:
+        function = self._forward() if part == CALL else getattr(self.harness.module, self.harness.loader.name)
+        found = inspect.signature(function).parameters.get(name) if function else None
+        return repr(found.default) if found else ""
+
+    def _failure(self, attempt: Attempt) -> Dict[str, Any]:
+        if not attempt.error:
+            return {"failure": "it is abstract, or has no forward and no other method that could be called"}
+        error = self.harness.loader.cause(attempt.error).partition("\n")[0][:200]
+        if "No module named" in error:
+            return {"failure": f"it needs a package that is not installed: {error}"}
+        step = "it cannot be built" if attempt.stage == BUILDING else "no inputs were found that it takes"
+        if CALL not in self.movable and attempt.stage != BUILDING:
+            step = "it fails on the given inputs"
+        place = [(origin.real_path(path), line) for path, line in attempt.places[-1:]]
+        return {"failure": f"{step}: {error}", "place": place and place[0]}

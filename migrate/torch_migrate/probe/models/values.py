@@ -1,0 +1,109 @@
+"""A guess at arguments, as a tree that can be changed in one place and written out. It does without torch."""
+
+import math
+from typing import Any, Iterable, Iterator, NamedTuple, Optional, Sequence, Tuple
+
+Path = Tuple[int, ...]
+
+UNKNOWN = "?"
+"""The text of a value that is still to be guessed."""
+OMITTED = ""
+"""The text of an argument that is left to its default."""
+CLASS = "@"
+"""Starts the text of one of the project's classes, and is followed by FILE:NAME."""
+_CLOSING = {"(": ")", "[": "]", "{": "}"}
+_LONGEST = 64
+
+
+class Value(NamedTuple):
+    """Source text; or with `shape`, a tensor of the kind `text`; or with `parts`, a call or a bracket."""
+
+    name: str
+    text: str
+    shape: Optional[Tuple[int, ...]] = None
+    parts: Any = None
+    is_keyword: bool = False
+
+    def __str__(self) -> str:
+        if self.shape is not None:
+            size = "x".join(map(str, self.shape))
+            return size if self.text == "float" and len(self.shape) > 1 else f"{size}:{self.text}"
+        if self.parts is None:
+            return self.text
+        if self.text == "{":
+            return "{" + ", ".join(f"{part.name!r}: {part}" for part in self.parts) + "}"
+        inside = ", ".join(self.arguments())
+        if self.text in _CLOSING:
+            return self.text + inside + "," * (self.text == "(" and len(self.parts) == 1) + _CLOSING[self.text]
+        return f"{self.text}({inside})"
+
+    def arguments(self) -> Sequence[str]:
+        """Once an argument is left out, those after it need their names."""
+        texts, has_gap = [], False
+        for part in self.parts:
+            has_gap = has_gap or part.text == OMITTED or part.is_keyword
+            texts += [] if part.text == OMITTED else [f"{part.name}={part}" if has_gap else str(part)]
+        return texts
+
+    @property
+    def number(self) -> Optional[int]:
+        return int(self.text) if self.shape is None and self.text.isdigit() else None
+
+    def walk(self, path: Path = ()) -> Iterator[Tuple[Path, "Value"]]:
+        yield path, self
+        for index, part in enumerate(self.parts or ()):
+            yield from part.walk((*path, index))
+
+    def at(self, path: Path) -> "Value":
+        return self.parts[path[0]].at(path[1:]) if path else self  # type: ignore[no-any-return]
+
+    def put(self, path: Path, new: "Value") -> "Value":
+        """A copy with another value at a place, which keeps its name."""
+        if not path:
+            return new._replace(name=self.name, is_keyword=self.is_keyword)
+        parts = list(self.parts)
+        parts[path[0]] = parts[path[0]].put(path[1:], new)
+        return self._replace(parts=tuple(parts))
+
+    def put_all(self, changes: Iterable[Tuple[Path, "Value"]]) -> "Value":
+        changed = self
+        for path, new in changes:
+            changed = changed.put(path, new)
+        return changed
+
+    def adding(self, part: "Value") -> "Value":
+        return self._replace(parts=(*self.parts, part))
+
+
+def text(source: Any) -> Value:
+    return Value("", str(source))
+
+
+def tensor(shape: Iterable[int], kind: str = "float") -> Value:
+    return Value("", kind, tuple(shape))
+
+
+def group(head: str, parts: Iterable[Value]) -> Value:
+    return Value("", head, parts=tuple(parts))
+
+
+def named(name: str, value: Value, is_keyword: bool = False) -> Value:
+    return value._replace(name=name, is_keyword=is_keyword)
+
+
+def literal(data: Any, convert: Any = None) -> Value:
+    """The value for plain data. `convert` is asked about anything else, which is otherwise unknown."""
+    if data is None or isinstance(data, (bool, str)):
+        return text(repr(data))
+    if isinstance(data, int) or (isinstance(data, float) and math.isfinite(data)):
+        return text(repr(int(data) if isinstance(data, int) else float(data)))
+    if isinstance(data, (list, tuple)) and len(data) <= _LONGEST:
+        return group("[" if isinstance(data, list) else "(", (literal(part, convert) for part in data))
+    if isinstance(data, dict) and len(data) <= _LONGEST and all(isinstance(key, str) for key in data):
+        return group("{", (named(key, literal(part, convert)) for key, part in data.items()))
+    return convert(data) if convert else text(UNKNOWN)  # type: ignore[no-any-return]
+
+
+def from_json(fields: Sequence[Any]) -> Value:
+    name, source, shape, parts, is_keyword = fields
+    return Value(name, source, shape and tuple(shape), None if parts is None else tuple(map(from_json, parts)), is_keyword)
