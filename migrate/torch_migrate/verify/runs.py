@@ -102,11 +102,6 @@ class Runner:
                 _remove(folder)
         return Run(Trace(trace), status, self._output())
 
-    def forget(self) -> None:
-        """Remove the traces of the runs so far."""
-        for folder in self.scratch.glob("trace-*"):
-            _remove(folder)
-
     def _execute(self, command: str, python: str | None, cwd: str, environment: dict[str, str]) -> int | None:
         return self._wait(_adapted(command, python), cwd, environment)
 

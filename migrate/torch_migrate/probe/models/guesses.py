@@ -161,7 +161,7 @@ class Guesser:
         name = place.rpartition(":")[2]
         if getattr(self.harness.module, name, None) is kind:
             return name
-        return f"__load__({os.path.relpath(place, self.harness.loader.root)!r})"
+        return f"from_file({os.path.relpath(place, self.harness.loader.root)!r})"
 
 
 def _constructor(kind: Any) -> List[inspect.Parameter]:
@@ -184,7 +184,7 @@ def _bound(wanted: List[inspect.Parameter], given: Sequence[Value], guess: Any, 
     """A value for each parameter: the one given, none if it has a default, or else a guess."""
     positional = [value for value in given if not value.is_keyword]
     keywords = {value.name: value for value in given if value.is_keyword}
-    parts = []
+    parts: List[Value] = []
     for each in wanted:
         if each.kind == each.VAR_POSITIONAL:
             parts += [named(each.name, value) for value in positional or [guess(each.name)] * (spread and not parts)]

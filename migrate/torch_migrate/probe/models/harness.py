@@ -47,8 +47,7 @@ class Harness:
         """The value of an expression, among the names of the class's file."""
         self.made = []
         scope = {"torch": torch, "nn": torch.nn, **vars(self.module), "Namespace": Namespace, "model": self.model}
-        scope.update(__load__=self._load, __tensor__=self._tensor, **names)
-        scope.setdefault("load", self._load)
+        scope.update(from_file=self._load, __tensor__=self._tensor, **names)
         return eval(compile(as_python(text), "<recipe>", "eval"), scope)
 
     def _load(self, place: str) -> Any:
@@ -103,7 +102,7 @@ class Harness:
         methods = [(text.partition("(")[0].replace("model", self.loader.name, 1), text) for text in recipe.methods]
         return [(self.loader.name, forward)] * (recipe.inputs is not None) + methods
 
-    def run(self, recipe: Recipe) -> None:
+    def run(self, recipe: Recipe, after_backward: Function = lambda: None) -> None:
         for mode in MODES:
             if self.model is None or recipe.rebuild:
                 self.build(recipe)
@@ -115,6 +114,7 @@ class Harness:
                     outputs.append(output.clone())  # a later call may write to it
             loss = self._names["loss"] = loss_of(outputs)
             loss.backward()
+            after_backward()
 
 
 def loss_of(outputs: List[Any]) -> Any:

@@ -15,7 +15,9 @@ from .values import CLASS, UNKNOWN, Value, group, literal, named, tensor, text
 _LAYERS = {
     "Linear": ("in_features", "out_features"),
     "Embedding": ("num_embeddings", "embedding_dim"),
-    **dict.fromkeys(("Conv1d", "Conv2d", "Conv3d"), ("in_channels", "out_channels", "kernel_size", "stride", "padding")),
+    **dict.fromkeys(
+        ("Conv1d", "Conv2d", "Conv3d"), ("in_channels", "out_channels", "kernel_size", "stride", "padding")
+    ),
     **dict.fromkeys(("BatchNorm1d", "BatchNorm2d"), ("num_features",)),
     **dict.fromkeys(("RNNCell", "LSTMCell", "GRUCell"), ("input_size", "hidden_size")),
     **dict.fromkeys(("RNN", "LSTM", "GRU"), ("input_size", "hidden_size", "num_layers", "bias", "batch_first")),
@@ -41,7 +43,9 @@ class Harvest:
             if frame.f_code.co_name not in calls and frame.f_code.co_name.isidentifier():
                 listed = [variables[name] for name in names[1 : frame.f_code.co_argcount]]
                 parts = [self._value(each) for each in (*listed, *variables.get(spread or "", ()))]
-                parts += [named(key, self._value(each), True) for key, each in variables.get(keywords or "", {}).items()]
+                parts += [
+                    named(key, self._value(each), True) for key, each in variables.get(keywords or "", {}).items()
+                ]
                 calls[frame.f_code.co_name] = group("(", parts)
 
     def keep(self) -> None:

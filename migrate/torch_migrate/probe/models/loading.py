@@ -13,10 +13,10 @@ import os
 import re
 import sys
 from types import ModuleType
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from .. import origin, sources
-from ..patching import Function, wrap
+from ..patching import Function, provide, wrap
 from . import limits
 from .slicing import DEFINITIONS, IMPORTS, Slice, blocks, bound_names, is_main_block
 
@@ -34,10 +34,10 @@ class Loader:
     def __init__(self, root: str, path: str, name: str, wanted: Dict[str, List[str]]) -> None:
         """`name` in the file `path` is to be verified. `wanted` has the names that each file must define."""
         self.root, self.path, self.name, self.wanted = root, path, name, wanted
-        self.trees: Dict[str, ast.Module] = {}
+        self.files: Set[str] = set()
         """The files that were loaded."""
         self.failures: List[Failure] = []
-        self._tolerate = sources.provide("tolerate", self._tolerating)
+        self._tolerate = provide("tolerate", self._tolerating)
         self._last_resort: List[str] = []
         wrap(sources.Compiler, "compile", self._compile)
         sys.meta_path.append(self)
@@ -78,13 +78,18 @@ class Loader:
             seen.append(failure)
             error = failure.error
 
+    def is_missing_import(self, name: str) -> bool:
+        errors = [failure.error for failure in self.failures if name in failure.names]
+        return bool(errors) and all(error.startswith(("ModuleNotFoundError", "ImportError")) for error in errors)
+
     def _compile(self, compile_file: Function, compiler: Any, filename: str) -> Any:
         trimming = copy.copy(compiler)
         trimming.parse = lambda source, name: self._trim(compiler.parse(source, name), origin.real_path(name))
         return compile_file(trimming, filename)
 
     def _trim(self, tree: ast.Module, path: str) -> ast.Module:
-        self.trees[path] = copy.deepcopy(tree)
+        self.files.add(path)
+        has_list = any("__all__" in bound_names(statement) for statement in tree.body)
         if path == self.path:
             _open_up(tree, self.name)
         needed = Slice(tree.body, self.wanted.get(path, ["*"]))
@@ -92,9 +97,9 @@ class Loader:
             if isinstance(node, DEFINITIONS):
                 self._tolerate_imports(node, path)
         self._rewrite(tree.body, needed, path, is_tolerant=True)
-        if any("__all__" in bound_names(statement) for statement in self.trees[path].body):
+        if has_list and not path.endswith("__init__.py"):  # a package's list may name modules that are not yet loaded
             pruning = ast.parse("__all__ = [n for n in globals().get('__all__', ()) if n in globals()]").body[0]
-            tree.body += [] if path.endswith("__init__.py") else [_placed(pruning, tree.body[-1])]
+            tree.body.append(_placed(pruning, tree.body[-1]))
         return tree
 
     def _rewrite(self, block: List[ast.stmt], needed: Slice, path: str, is_tolerant: bool) -> None:

@@ -3,28 +3,35 @@
 import os
 from typing import Any, Dict
 
-from .. import settings
-from ..trace import Trace
+from .. import settings, trace
 from . import limits
 from .harness import Harness
 from .loading import Loader
 from .recipe import Recipe
+from .solving import Solver
+
+_FULL_BYTES = 8 << 20
+"""Less than for a program, since the tool keeps a trace for every class."""
 
 
 def main(task: Dict[str, Any]) -> None:
     given = settings.load()
-    trace = Trace(os.path.join(given.scratch or "", "trace"))
+    report = trace.Trace(os.path.join(given.scratch or "", "trace")).event
+    trace.FULL_BYTES = 0 if task["search"] else _FULL_BYTES
     if given.device == "cpu":  # CUDA reserves far more than it uses
         limits.limit_memory(task["megabytes"])
     skipped = limits.stay_offline()
     limits.use_default_arguments(task["path"])
     loader = Loader(task["root"], task["path"], task["name"], task["wanted"])
-    recipe = Recipe(*task["recipe"])
     try:
-        harness = Harness(loader, given.device)
-        if "search" in task:
-            trace.event("recipe", recipe=Recipe(recipe.constructor or task["name"] + "()", recipe.inputs or ["4x4"]))
+        harness, recipe = Harness(loader, given.device), Recipe(*task["recipe"])
+        if task["search"]:
+            report("recipe", **Solver(harness, recipe, task["search"]).solve())
         else:
             harness.run(recipe)
+    except NameError as error:
+        cause = loader.cause(str(error))
+        error.args = (str(error) if cause == str(error) else f"{error}, because of {cause}",)
+        raise
     finally:
-        trace.event("loaded", files=sorted(loader.trees), failures=loader.failures, skipped_weights=bool(skipped))
+        report("loaded", files=sorted(loader.files), failures=loader.failures, skipped_weights=bool(skipped))

@@ -58,7 +58,7 @@ class Moves:
         return self.guesser.inputs_for(name) if path[0] >= SETUP else self.guesser.settings_for(name)
 
     def _globals(self) -> Iterator[Value]:
-        """A value that the file would have got from its data. What a missing package would have given is not made up."""
+        """A value that the file would have got from its data. A missing package is not made up."""
         name = (re.findall(r"name '(\w+)' is not defined", self.error) or [""])[0]
         if name and GLOBALS in self.movable and not self.guesser.harness.loader.is_missing_import(name):
             for value in self.guesser.settings_for(name)[:2]:
@@ -76,10 +76,14 @@ class Moves:
                     yield self.guess.put(path, value.adding(named(attribute, field, True)))
         for path, value in [slot for slot in self.suspects + self.slots if _type_name(slot[1]) == owner][:4]:
             options = self.guesser.instances_for(value.name, attribute) if path[0] != GLOBALS else []
-            options += [tensor([SIZE, SIZE], "float" if path[0] == CALL else "plain")] * hasattr(torch.Tensor, attribute)
+            options += [tensor([SIZE, SIZE], "float" if path[0] == CALL else "plain")] * hasattr(
+                torch.Tensor, attribute
+            )
             options += [group("{", ())] * hasattr(dict, attribute) + [text("'a'")] * hasattr(str, attribute)
             options += _LAYERS[:4] * (path[0] != GLOBALS)
-            options.insert(len(options) - 4, NAMESPACE.adding(named(attribute, self._guesses(path, attribute)[0], True)))
+            options.insert(
+                len(options) - 4, NAMESPACE.adding(named(attribute, self._guesses(path, attribute)[0], True))
+            )
             yield from (self.guess.put(path, option) for option in options)
 
     def _setups(self, attribute: str) -> Iterator[Value]:

@@ -35,7 +35,9 @@ def for_layer(attempt: Attempt, image_sizes: Sequence[int]) -> Iterator[Value]:
     guess, (layer, (first, *rest)) = attempt.guess, attempt.layer
     path = attempt.sources.get(id(first))
     for new in layers.inputs(layer, guess.at(path), next(iter(image_sizes), None)) if path else ():
-        twins = [each for each, value in guess.walk() if each[:1] == (CALL,) and value[1:4] == guess.at(path or ())[1:4]]
+        twins = [
+            each for each, value in guess.walk() if each[:1] == (CALL,) and value[1:4] == guess.at(path or ())[1:4]
+        ]
         yield guess.put(path or (), new)
         yield guess.put_all((each, new) for each in twins)
     paths = [attempt.sources.get(id(each)) for each in tensors_in(rest)]
@@ -58,7 +60,9 @@ def sizes(attempt: Attempt, slots: Slots, image_sizes: Sequence[int]) -> Iterato
         for path, value in tensors:
             yield from (guess.put(path, new) for new in _resized(value, have, want))
         for axis in (-1, 0, 1):
-            yield guess.put_all((path, _with(value, axis, want)) for path, value in tensors if _size(value, axis) == have)
+            yield guess.put_all(
+                (path, _with(value, axis, want)) for path, value in tensors if _size(value, axis) == have
+            )
         yield guess.put_all((path, text(want)) for path, value in numbers if value.number == have)
         yield from (guess.put(path, text(want)) for path, value in numbers if value.number == have)
     if is_spatial:

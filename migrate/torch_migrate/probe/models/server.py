@@ -45,7 +45,7 @@ def serve() -> None:
     del sys.path[0]  # this folder, whose modules would hide the user's
     if hasattr(gc, "freeze"):
         gc.freeze()
-    print("ready", flush=True)
+    print("ready", torch.version.cuda, flush=True)
     for line in sys.stdin:
         child = os.fork()
         if not child:

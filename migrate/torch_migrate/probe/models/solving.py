@@ -23,10 +23,10 @@ _KEEP_OFF = re.compile(r"cuda|gpu|pretrain|verbose|debug|inplace")
 
 
 class Solver:
-    def __init__(self, harness: Harness, given: Recipe, hints: Dict[str, Any], seconds: float) -> None:
+    def __init__(self, harness: Harness, given: Recipe, hints: Dict[str, Any]) -> None:
         self.harness, self.given, self.hints = harness, given, hints
         self.bench, self.guesser = Bench(harness), Guesser(harness, hints)
-        self.search = Search(self.bench, self.guesser, time.monotonic() + seconds)
+        self.search = Search(self.bench, self.guesser, time.monotonic() + hints["seconds"])
         self.uses = {method: from_json(value) for method, value in hints["uses"].items()}
         """The arguments that its methods got inside another model."""
         fixed = [CONSTRUCTOR] * (given.constructor is not None) + [CALL] * (given.inputs is not None)
@@ -89,7 +89,9 @@ class Solver:
 
     def _call(self, method: str, function: Any) -> Value:
         given = self.uses[method].parts if method in self.uses else ()
-        return self.guesser.call(method, function, [self.guesser.completed(part) if part.parts else part for part in given])
+        return self.guesser.call(
+            method, function, [self.guesser.completed(part) if part.parts else part for part in given]
+        )
 
     def _without_forward(self, built: Attempt) -> Attempt:
         for name, method in self._methods(built):
@@ -138,7 +140,9 @@ class Solver:
         default = self._default(path[0], value.name) if value.text == OMITTED and len(path) == 2 else value.text
         if default == "False":
             return guess.put(path, text(True))
-        return guess.put(path, self.guesser.inputs_for(value.name)[0]) if default == "None" and path[0] == CALL else None
+        return (
+            guess.put(path, self.guesser.inputs_for(value.name)[0]) if default == "None" and path[0] == CALL else None
+        )
 
     def _default(self, part: int, name: str) -> str:
         function = self._forward() if part == CALL else getattr(self.harness.module, self.harness.loader.name)
@@ -155,4 +159,4 @@ class Solver:
         if CALL not in self.movable and attempt.stage != BUILDING:
             step = "it fails on the given inputs"
         place = [(origin.real_path(path), line) for path, line in attempt.places[-1:]]
-        return {"failure": f"{step}: {error}", "place": place and place[0]}
+        return {"failure": f"{step}: {error}", "place": place and place[0], "error": attempt.error}

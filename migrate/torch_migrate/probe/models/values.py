@@ -55,7 +55,7 @@ class Value(NamedTuple):
             yield from part.walk((*path, index))
 
     def at(self, path: Path) -> "Value":
-        return self.parts[path[0]].at(path[1:]) if path else self  # type: ignore[no-any-return]
+        return self.parts[path[0]].at(path[1:]) if path else self
 
     def put(self, path: Path, new: "Value") -> "Value":
         """A copy with another value at a place, which keeps its name."""
@@ -101,9 +101,11 @@ def literal(data: Any, convert: Any = None) -> Value:
         return group("[" if isinstance(data, list) else "(", (literal(part, convert) for part in data))
     if isinstance(data, dict) and len(data) <= _LONGEST and all(isinstance(key, str) for key in data):
         return group("{", (named(key, literal(part, convert)) for key, part in data.items()))
-    return convert(data) if convert else text(UNKNOWN)  # type: ignore[no-any-return]
+    return convert(data) if convert else text(UNKNOWN)
 
 
 def from_json(fields: Sequence[Any]) -> Value:
     name, source, shape, parts, is_keyword = fields
-    return Value(name, source, shape and tuple(shape), None if parts is None else tuple(map(from_json, parts)), is_keyword)
+    return Value(
+        name, source, shape and tuple(shape), None if parts is None else tuple(map(from_json, parts)), is_keyword
+    )

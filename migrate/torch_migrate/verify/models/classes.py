@@ -23,6 +23,10 @@ class Target:
     name: str
     line: int
 
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.name}"
+
 
 class Project:
     def __init__(self, space: Workspace) -> None:
@@ -60,6 +64,18 @@ class Project:
     @property
     def targets(self) -> list[Target]:
         return [target for target in self.classes if target.path in self.asked]
+
+    @property
+    def parts(self) -> list[Target]:
+        """The classes that another one calls by name."""
+        calls = (node for each in self.classes.values() for node in ast.walk(each) if isinstance(node, ast.Call))
+        called = {word for call in calls for word in ast.unparse(call.func).split(".")[-2:]}
+        return [target for target in self.classes if target.name in called]
+
+    def folder_of(self, path: Path) -> Path:
+        """Where a file's scripts would be run from: beside it, or beside its package."""
+        inside = (folder for folder in path.parents if folder.is_relative_to(self.root))
+        return next((folder for folder in inside if not (folder / "__init__.py").exists()), self.root)
 
     @cached_property
     def wanted(self) -> dict[Path, set[str]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from torch_migrate.errors import UsageError
 from torch_migrate.probe.settings import BOOT
 from torch_migrate.verify import landlock
-from torch_migrate.verify.runs import Runner, default_python
+from torch_migrate.verify.runs import Runner, default_python, has_gpu
 
 _SERVER = Path(BOOT).with_name("models") / "server.py"
 
@@ -20,7 +20,7 @@ class Server:
     """The process that forks, for one interpreter. It ends when its input does."""
 
     def __init__(self, python: str, scratch: Path) -> None:
-        self.python, self._log, self._is_ready = python, scratch / "server-output", False
+        self.python, self._log = python, scratch / "server-output"
         environment = os.environ | {"PYTHONHASHSEED": "0", "TMPDIR": str(scratch), "OMP_NUM_THREADS": "1"}
         with self._log.open("ab") as log, landlock.confinement(scratch) as confine:
             self._process = subprocess.Popen(
@@ -35,12 +35,18 @@ class Server:
                 preexec_fn=confine,
             )
         self._child: int | None = None
+        self._greeting = b""
+
+    def has_cuda(self) -> bool:
+        """Whether its torch was built for CUDA, which it says once it is ready."""
+        while not self._greeting.startswith(b"ready "):
+            self._greeting = self._answer()
+        return self._greeting != b"ready None\n"
 
     def run(self, request: dict[str, object], timeout: float | None) -> int | None:
         """The run's exit status, or None if it ran out of time."""
         assert self._process.stdin and self._process.stdout
-        while not self._is_ready:
-            self._is_ready = self._answer() == b"ready\n"
+        self.has_cuda()
         with open(self._process.stdin.fileno(), "w", encoding="ascii", closefd=False) as requests:
             print(json.dumps(request), file=requests)
         self._child = int(self._answer())
@@ -62,16 +68,19 @@ class Server:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(child, signal.SIGKILL)
 
-    def close(self) -> None:
+    def interrupt(self) -> None:
+        self._process.kill()
         self._end_run()
+
+    def close(self) -> None:
         with self._process:
-            self._process.kill()
+            self.interrupt()
 
 
 class ForkingRunner(Runner):
     """Runs programs whose command is a task for `probe/models/main.py`, as JSON."""
 
-    def __init__(self, scratch: Path, timeout: float, pythons: set[str | None]) -> None:
+    def __init__(self, scratch: Path, timeout: float | None, pythons: set[str | None]) -> None:
         super().__init__(scratch, timeout)
         self._servers = {python: Server(python or default_python(), scratch) for python in pythons}
 
@@ -79,6 +88,14 @@ class ForkingRunner(Runner):
         output = str(self.scratch / "output")
         request = {"task": json.loads(command), "cwd": cwd, "environment": environment, "output": output}
         return self._servers[python].run(request, self.timeout)
+
+    def has_gpu(self) -> bool:
+        return all(server.has_cuda() and has_gpu(server.python) for server in self._servers.values())
+
+    def interrupt(self) -> None:
+        """End the run that another thread waits for, and refuse any more."""
+        for server in self._servers.values():
+            server.interrupt()
 
     def close(self) -> None:
         for server in self._servers.values():

@@ -6,14 +6,14 @@ import operator
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from torch_migrate.probe.models.values import CLASS, UNKNOWN, Value, group, literal, named, text
 from torch_migrate.verify.models.classes import Project, Target, full_name, imports_of
 
-_OPERATORS = {
+_OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -65,14 +65,16 @@ class Hints:
             "calls": sorted(calls, key=_bulk)[:_CALLS],
             "settings": {name: self._choices(name, path) for name in self._settings.keys() & words},
             "image_sizes": list(dict.fromkeys(size for place, size in sizes if _apart(place, path) <= 2)),
-            "classes": [f"{other.path}:{other.name}" for other in classes],
+            "classes": [other.place for other in classes],
         }
 
     def _near(self, path: Path) -> list[ast.Module]:
         return [self.project.trees[each] for each in {path, *(target.path for target in self.project.classes)}]
 
     def _choices(self, name: str, near: Path) -> list[Value]:
-        found = sorted(self._settings.get(name, ()), key=lambda each: (_apart(each[1], near) > 2, each[0], _apart(each[1], near)))
+        found = sorted(
+            self._settings.get(name, ()), key=lambda each: (_apart(each[1], near) > 2, each[0], _apart(each[1], near))
+        )
         return list(dict.fromkeys(value for _, _, value in found))[:_CHOICES]
 
     def _class(self, name: str, path: Path) -> Target | None:
@@ -85,7 +87,9 @@ class Hints:
         if not depth:
             return _NOTHING
         if isinstance(node, ast.List | ast.Tuple):
-            return group("[" if isinstance(node, ast.List) else "(", (self._value(e, site, depth - 1) for e in node.elts))
+            return group(
+                "[" if isinstance(node, ast.List) else "(", (self._value(e, site, depth - 1) for e in node.elts)
+            )
         if isinstance(node, ast.BinOp):
             return _computed(node.op, *(self._value(side, site, depth - 1) for side in (node.left, node.right)))
         if isinstance(node, ast.Call):
@@ -116,15 +120,21 @@ class Hints:
         if dotted.startswith("torch.nn."):
             return text(dotted.removeprefix("torch."))
         if target := self._class(name, site.path):
-            return text(f"{CLASS}{target.path}:{target.name}")
+            return text(CLASS + target.place)
         for scope in filter(None, (site.function, self.project.trees[site.path])):
-            sources = [each.value for each in _assignments(scope, site) if ast.unparse(node) in map(ast.unparse, each.targets)]
+            sources = [
+                each.value for each in _assignments(scope, site) if ast.unparse(node) in map(ast.unparse, each.targets)
+            ]
             for source in sources[::-1]:
                 if (value := self._value(source, site, depth - 1)).text != UNKNOWN:
                     return value
             if isinstance(node, ast.Name) and isinstance(scope, ast.FunctionDef) and name in _parameters(scope):
                 return self._argument(name, scope, site, depth - 1)
-        return self._setting(name, site) if isinstance(node, ast.Attribute) or name in self._imports[site.path] else _NOTHING
+        return (
+            self._setting(name, site)
+            if isinstance(node, ast.Attribute) or name in self._imports[site.path]
+            else _NOTHING
+        )
 
     def _argument(self, name: str, function: ast.FunctionDef, site: _Site, depth: int) -> Value:
         """What a caller of the function passes, or else the default."""
@@ -167,12 +177,22 @@ def _settings(node: ast.AST) -> Iterator[tuple[int, str, ast.expr]]:
         other = node.comparators[0]
         for each in other.elts if isinstance(other, ast.List | ast.Tuple | ast.Set) else [other]:
             if isinstance(each, ast.Constant) and isinstance(each.value, str):
-                left = node.left.func.value if isinstance(node.left, ast.Call) and isinstance(node.left.func, ast.Attribute) else node.left
+                left = (
+                    node.left.func.value
+                    if isinstance(node.left, ast.Call) and isinstance(node.left.func, ast.Attribute)
+                    else node.left
+                )
                 yield _COMPARED, _last_name(left), each
     elif isinstance(node, ast.Assign):
-        yield from ((_CONSTANT, _last_name(target), node.value) for target in node.targets if ast.unparse(node.value) not in ("0", "[]", "{}", "''"))
+        yield from (
+            (_CONSTANT, _last_name(target), node.value)
+            for target in node.targets
+            if ast.unparse(node.value) not in ("0", "[]", "{}", "''")
+        )
     elif isinstance(node, ast.Dict):
-        yield from ((_CONSTANT, _last_name(key), value) for key, value in zip(node.keys, node.values, strict=True) if key)
+        yield from (
+            (_CONSTANT, _last_name(key), value) for key, value in zip(node.keys, node.values, strict=True) if key
+        )
 
 
 def _option(call: ast.Call) -> Iterator[tuple[int, str, ast.expr]]:

@@ -13,8 +13,9 @@ from tomlkit.exceptions import TOMLKitError
 from torch_migrate.errors import UsageError
 from torch_migrate.probe.models.recipe import Recipe, as_argument, as_python
 from torch_migrate.report.plain import shown
-from torch_migrate.sources import FileError, Source, write_together
+from torch_migrate.sources import FileError, Source
 from torch_migrate.verify.models.classes import Project, Target
+from torch_migrate.writing import write_together
 
 _MODEL = re.compile(r"(.+?\.py):\s*(([^\W\d]\w*)\s*(\(.*\))?)\s*", re.DOTALL)
 _EXAMPLE = '"net.py:Net(3, 8)"'

@@ -1,57 +1,136 @@
 """Verify a migration class by class."""
 
 import contextlib
-import json
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
 
 from torch_migrate.claims import Proposal
+from torch_migrate.evidence import Sightings
 from torch_migrate.probe.models.recipe import Recipe
-from torch_migrate.verify.edits import Edit, FileDiff
+from torch_migrate.verify.devices import can_verify
+from torch_migrate.verify.edits import FileDiff
 from torch_migrate.verify.models import supplied
 from torch_migrate.verify.models.classes import Project
 from torch_migrate.verify.models.forks import ForkingRunner
-from torch_migrate.verify.models.judge import ModelJudge
+from torch_migrate.verify.models.hints import Hints
+from torch_migrate.verify.models.subject import Subject, Uses
 from torch_migrate.verify.options import ModelOptions, RunOptions
-from torch_migrate.verify.report import Model, Report
+from torch_migrate.verify.report import Model, Outcome, Report, Verdict
 from torch_migrate.verify.runs import scratch_folder
-from torch_migrate.verify.trial import Change, Trial
-from torch_migrate.verify.workspace import Program
 from torch_migrate.workspace import Workspace
+
+T = TypeVar("T")
+
+_SECONDS = 90
+_MOST_RUNNERS, _CLASSES_PER_RUNNER = 4, 4
 
 
 class ModelVerifier:
+    """Holds processes and temporary folders until it is closed."""
+
     def __init__(self, spaces: Sequence[Workspace], options: RunOptions, asked: ModelOptions) -> None:
-        self.options, self.asked = replace(options, timeout=options.timeout or 60, steps=None), asked
-        self.projects = [Project(space) for space in spaces]
-        self.given = {t: r for project in self.projects for t, r in supplied.from_settings(project).items()}
-        self.given |= supplied.from_command_line(asked.models, self.projects)
+        self.options, self.asked = replace(options, timeout=options.timeout or _SECONDS, steps=None), asked
+        self._projects = [Project(space) for space in spaces]
+        self._given = {t: r for project in self._projects for t, r in supplied.from_settings(project).items()}
+        self._given |= supplied.from_command_line(asked.models, self._projects)
+        self._stack = contextlib.ExitStack()
+        self._runners: list[ForkingRunner] = []
+        self._is_worked_out = False
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def observe(self, proposal: Proposal, files: Collection[Path]) -> Sightings:
+        with can_verify():
+            self._work_out(proposal)
+            device = next(iter(self._devices), "")
+            runs = self._each(self._subjects if device else [], lambda each: each.observe(proposal, files, device))
+            return Sightings.of_all(runs)
 
     def verify(self, proposal: Proposal) -> Report:
-        diffs = [FileDiff(path, path.read_bytes(), path, new) for path, new in proposal.contents.items()]
-        models = []
-        executed: set[Edit] = set()
-        with scratch_folder() as scratch:
-            pythons = {self.options.python, self.options.before_python or self.options.python}
-            with contextlib.closing(ForkingRunner(scratch, self.options.timeout or 60, pythons)) as runner:
-                for project in self.projects:
-                    for target in project.targets:
-                        given = self.given.get(target, Recipe())
-                        recipe = Recipe(given.constructor or target.name + "()", given.inputs or ["4x4"])
-                        task = {
-                            "root": str(project.root),
-                            "path": str(target.path),
-                            "name": target.name,
-                            "recipe": recipe,
-                            "wanted": {str(p): sorted(n) for p, n in project.wanted.items()},
-                            "megabytes": self.asked.megabytes,
-                        }
-                        before = Program(json.dumps(task), target.path.parent, project.root)
-                        change = Change(before, replace(before, overlay=proposal.contents), proposal.original, diffs)
-                        trial = Trial(change, self.options, "cpu", runner)
-                        outcome = ModelJudge(trial).decide()
-                        executed |= trial.executed
-                        runner.forget()
-                        models.append(Model(target.path, target.line, target.name, [outcome], recipe))
-        edits = [edit for diff in diffs for edit in diff.edits()]
+        with can_verify():
+            self._work_out(proposal)
+            models = self._each(self._subjects, lambda subject: self._judge(subject, proposal))
+            if self.asked.save:
+                self._save(models)
+            diffs = (FileDiff(path, path.read_bytes(), path, new) for path, new in proposal.contents.items())
+            edits = [edit for diff in diffs for edit in diff.edits()]
+        executed = {edit for model in models for edit in model.executed}
         return Report.of_models(models, edits, [edit for edit in edits if edit not in executed])
+
+    def _judge(self, subject: Subject, proposal: Proposal) -> Model:
+        no_gpu = Outcome("cuda", Verdict.INCONCLUSIVE, "no GPU is available", required=self.options.device == "cuda")
+        if not self._devices:
+            return Model(subject.target.path, subject.target.line, subject.target.name, [no_gpu])
+        model = subject.judge(proposal, self._devices)
+        lacks_gpu = self.options.device == "all" and "cuda" not in self._devices
+        return replace(model, outcomes=[*model.outcomes, no_gpu]) if lacks_gpu else model
+
+    @cached_property
+    def _subjects(self) -> list[Subject]:
+        found = []
+        for project in self._projects:
+            hints, named = Hints(project), [target for target in self._given if target.path in project.trees]
+            found += [(target, hints) for target in sorted({*project.targets, *named}, key=lambda t: (t.path, t.line))]
+        pythons = {self.options.python, self.options.before_python or self.options.python}
+        for _ in range(min(-(-len(found) // _CLASSES_PER_RUNNER), os.cpu_count() or 1, _MOST_RUNNERS)):
+            runner = ForkingRunner(self._stack.enter_context(scratch_folder()), self.options.timeout, pythons)
+            self._runners.append(self._stack.enter_context(contextlib.closing(runner)))
+        runners = (self._runners[index % len(self._runners)] for index in range(len(found)))
+        return [
+            Subject(target, hints, self._given.get(target, Recipe()), runner, self.options, self.asked.megabytes)
+            for (target, hints), runner in zip(found, runners, strict=True)
+        ]
+
+    @cached_property
+    def _devices(self) -> list[str]:
+        wanted = ["cpu", "cuda"] if self.options.device == "all" else [self.options.device]
+        return [each for each in wanted if each == "cpu" or (self._subjects and self._runners[0].has_gpu())]
+
+    def _work_out(self, proposal: Proposal) -> None:
+        """Whole models come first, since they show how their parts are built and called."""
+        if self._is_worked_out or not self._devices:
+            return
+        self._is_worked_out, original = True, replace(proposal, contents={})
+        uses: dict[str, Uses] = {}
+        tried: dict[str, Uses] = {}
+
+        def work_out(subject: Subject) -> dict[str, Uses]:
+            tried[subject.target.place] = uses.get(subject.target.place, {})
+            return subject.work_out(original, tried[subject.target.place])
+
+        parts = {target for project in self._projects for target in project.parts}
+        waiting = [subject for subject in self._subjects if subject.target not in parts] or self._subjects
+        while waiting:
+            for shown in self._each(waiting, work_out):
+                uses = shown | uses
+            unsolved = (subject for subject in self._subjects if subject.recipe is None)
+            waiting = [each for each in unsolved if tried.get(each.target.place) != uses.get(each.target.place, {})]
+
+    def _each(self, subjects: list[Subject], work: Callable[[Subject], T]) -> list[T]:
+        """The runners work side by side, each through its own subjects."""
+        pools = {runner: ThreadPoolExecutor(1) for runner in dict.fromkeys(subject.runner for subject in subjects)}
+        try:
+            return [job.result() for job in [pools[subject.runner].submit(work, subject) for subject in subjects]]
+        except BaseException:
+            for pool in pools.values():
+                pool.shutdown(wait=False, cancel_futures=True)
+            for runner in self._runners:
+                runner.interrupt()
+            raise
+        finally:
+            for pool in pools.values():
+                pool.shutdown()
+
+    def _save(self, models: list[Model]) -> None:
+        """Only the recipes that led to a verdict."""
+        pairs = zip(self._subjects, models, strict=True)
+        recipes = {s.target: m.recipe for s, m in pairs if m.recipe and m.verdict is not Verdict.INCONCLUSIVE}
+        for project in self._projects:
+            if own := {target: recipe for target, recipe in recipes.items() if target.path in project.trees}:
+                supplied.save(project, own)

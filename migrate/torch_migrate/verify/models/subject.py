@@ -1,0 +1,150 @@
+"""One class: the runs that work out its recipe, observe it and judge it."""
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from torch_migrate.claims import Proposal
+from torch_migrate.evidence import Sightings
+from torch_migrate.probe.models.recipe import Recipe
+from torch_migrate.verify.edits import Edit, FileDiff
+from torch_migrate.verify.judge import Judge
+from torch_migrate.verify.models.classes import Target
+from torch_migrate.verify.models.hints import Hints
+from torch_migrate.verify.models.judge import ModelJudge
+from torch_migrate.verify.observing import sightings_in
+from torch_migrate.verify.options import RunOptions
+from torch_migrate.verify.references import References
+from torch_migrate.verify.report import Model, Outcome, Verdict, show
+from torch_migrate.verify.runs import Run, Runner
+from torch_migrate.verify.trial import Change, Trial
+from torch_migrate.verify.workspace import Program
+
+Uses = dict[str, Any]
+"""For a class's methods, the arguments that they got inside another model."""
+
+
+@dataclass
+class Subject:
+    target: Target
+    hints: Hints
+    given: Recipe
+    runner: Runner
+    options: RunOptions
+    megabytes: int
+
+    recipe: Recipe | None = None
+    failure: str = ""
+    """Why there is no recipe."""
+    files: set[Path] = field(default_factory=set)
+    """The user's files that it loads."""
+    _error: str = ""
+    _references: References = field(default_factory=References)
+    _judged: dict[frozenset[tuple[Path, bytes]], Model] = field(default_factory=dict)
+
+    def work_out(self, proposal: Proposal, uses: Uses, on_result: bool = False) -> dict[str, Uses]:
+        """Find the recipe. Gives what the model showed of the classes inside it, by FILE:NAME."""
+        if self.target.path.suffix != ".py":
+            self.failure = "it is not in a .py file, so it cannot be imported"
+            return {}
+        if self.given.constructor and (self.given.inputs is not None or self.given.methods):
+            self.recipe = self.given
+            return {}
+        search = {"seconds": (self.options.timeout or 0) / 3, "uses": uses, **self.hints.of(self.target)}
+        trial = Trial(self._change(proposal, self.given, search), self.options, "cpu", self.runner)
+        found = self._search(trial, on_result)
+        if not found.get("recipe") and found["asked for a GPU"]:
+            trial.feign_gpu = True
+            found = max(found, self._search(trial, on_result), key=lambda each: bool(each.get("recipe")))
+        self.recipe = Recipe(*found["recipe"]) if found.get("recipe") else None
+        if not on_result:
+            place = f" ({show((Path(found['place'][0]), found['place'][1]))})" if found.get("place") else ""
+            self.failure, self._error = found.get("failure", "") + place, found.get("error", "")
+        return dict(found.get("uses", {}))
+
+    def _search(self, trial: Trial, on_result: bool) -> dict[str, Any]:
+        run = trial.run_result() if on_result else trial.run_original()
+        self._note_files(run)
+        answer = run.trace.first("recipe")
+        cause = (run.error or f"it takes more than {self.options.timeout:g} s").partition("\n")[0]
+        found: dict[str, Any] = answer.fields if answer else {"failure": f"it cannot be run: {cause}"}
+        found["asked for a GPU"] = bool(run.trace.first("asked for a GPU")) and "error" in found
+        run.trace.discard()
+        return found
+
+    def observe(self, proposal: Proposal, files: Collection[Path], device: str) -> Sightings:
+        if self.recipe is None:
+            return Sightings()
+        trial = self._trial(proposal, self.recipe, device)
+        trial.observed = [str(path) for path in files]
+        before = Judge(trial).before
+        self._note_files(before)
+        return sightings_in(before.trace)
+
+    def judge(self, proposal: Proposal, devices: list[str]) -> Model:
+        """A proposal that leaves its files as an earlier one did gets the same verdict."""
+        if self.recipe is None and self._is_repaired_by(proposal):
+            self._error = ""
+            self.work_out(proposal, {}, on_result=True)
+        if self.recipe is None:
+            return self._model([Outcome(devices[0], Verdict.INCONCLUSIVE, self.failure)], set())
+        if not self.files:
+            self.observe(replace(proposal, contents={}), [self.target.path], devices[0])
+        if self._changed(proposal) not in self._judged:
+            trials = [self._trial(proposal, self.recipe, device) for device in devices]
+            outcomes = [self._decide(trial) for trial in trials]
+            executed = {edit for trial in trials for edit in trial.executed}
+            self._judged[self._changed(proposal)] = self._model(outcomes, executed)
+        return self._judged[self._changed(proposal)]
+
+    def _is_repaired_by(self, proposal: Proposal) -> bool:
+        """Whether the original fails as a finding predicts, so that only the result can show how to call it."""
+        predictions = (each for each in proposal.original.predictions if each.path in self.files)
+        symptoms = {symptom for prediction in predictions for symptom in prediction.symptoms}
+        return bool(self._changed(proposal)) and any(re.search(each.value, self._error) for each in symptoms)
+
+    def _decide(self, trial: Trial) -> Outcome:
+        judge = ModelJudge(trial)
+        outcome = judge.decide()
+        if judge.after:
+            self._note_files(judge.after)
+            judge.after.trace.discard()
+        if outcome.difference and not (outcome.difference.place and outcome.difference.place[0].is_absolute()):
+            difference = replace(outcome.difference, place=(self.target.path, self.target.line))
+            outcome = replace(outcome, difference=difference)
+        is_cpu_only = trial.device == "cuda" and self.options.device == "all" and judge.after is None
+        return replace(outcome, required=not is_cpu_only)
+
+    def _model(self, outcomes: list[Outcome], executed: set[Edit]) -> Model:
+        return Model(self.target.path, self.target.line, self.target.name, outcomes, self.recipe, frozenset(executed))
+
+    def _changed(self, proposal: Proposal) -> frozenset[tuple[Path, bytes]]:
+        return frozenset((path, content) for path, content in proposal.contents.items() if path in self.files)
+
+    def _note_files(self, run: Run) -> None:
+        self.files |= {
+            self.target.path,
+            *(Path(path) for event in run.trace.events("loaded") for path in event["files"]),
+        }
+
+    def _trial(self, proposal: Proposal, recipe: Recipe, device: str) -> Trial:
+        return Trial(self._change(proposal, recipe, None), self.options, device, self.runner, self._references)
+
+    def _change(self, proposal: Proposal, recipe: Recipe, search: dict[str, object] | None) -> Change:
+        project, target = self.hints.project, self.target
+        wanted = {str(path): sorted(names) for path, names in project.wanted.items()}
+        wanted[str(target.path)] += [target.name, *re.findall(r"(?<![\w.])\w+(?!\w*=)", _texts(self.given))]
+        task = {"root": str(project.root), "path": str(target.path), "name": target.name, "wanted": wanted}
+        command = json.dumps(task | {"recipe": recipe, "search": search, "megabytes": self.megabytes})
+        before = Program(command, project.folder_of(target.path), project.root)
+        diffs = [FileDiff(path, path.read_bytes(), path, content) for path, content in sorted(self._changed(proposal))]
+        return Change(before, replace(before, overlay=proposal.contents), proposal.original, diffs)
+
+
+def _texts(recipe: Recipe) -> str:
+    """All that the user wrote, which may name any of the file's variables. `model` is the harness's own."""
+    texts = [recipe.constructor or "", *(recipe.inputs or ()), *recipe.setup, *recipe.methods]
+    return re.sub(r"\bmodel\b", "", " ".join([*texts, *(recipe.globals or {}).values()]))
