@@ -9,7 +9,7 @@ from torch_migrate_codemods.edits import Edit
 from torch_migrate_codemods.edits.draft import Change, Draft, Splice
 from torch_migrate_codemods.edits.statements import SharedLine
 from torch_migrate_codemods.findings import Finding, Safety
-from torch_migrate_codemods.registry import Rule
+from torch_migrate_codemods.registry import Rule, Stage
 from torch_migrate_codemods.symptom import Symptom
 from torch_migrate_codemods.syntax import markers
 from torch_migrate_codemods.syntax.document import Document
@@ -156,6 +156,7 @@ def _describe(finding: Finding, rule: Rule, document: Document, fixing: bool) ->
         tuple(Related(label, term.path, term.line) for label, term in finding.related.items()),
         finding.symptoms or rule.symptoms,
         draft(document, fix.edits) if fixing and fix.safety is not Safety.MANUAL else {},
-        fix.is_provable,
+        # A repair departs from what the original did, so no run of the original can vouch for it.
+        fix.is_provable and rule.stage is not Stage.FAULTS,
         fades=finding.fades,
     )

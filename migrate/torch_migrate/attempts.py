@@ -1,6 +1,7 @@
-"""After a mismatch, search for the edits to hold back and the unproven ones to add."""
+"""Search for the fixes to hold back, and for the unproven ones that a run confirms."""
 
-from collections.abc import Callable, Iterator, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from math import inf
@@ -8,6 +9,8 @@ from math import inf
 from torch_migrate.evidence import Sightings
 from torch_migrate.fixing import FixKey, Made, Result, key_of
 from torch_migrate.verify.report import Report, Verdict
+from torch_migrate.verify.traces import Place
+from torch_migrate_codemods.checker import Diagnostic
 from torch_migrate_codemods.findings import Safety
 
 MAX_ATTEMPTS = 24
@@ -31,6 +34,21 @@ class Attempt:
             return inf if self.report.passed else -1
         return sum(sum(outcome.compared.values()) for outcome in self.report.outcomes)
 
+    @property
+    def places(self) -> set[Place | None]:
+        """Where the result first differs."""
+        return {outcome.difference.place for outcome in self.report.outcomes if outcome.difference}
+
+    @property
+    def obstacles(self) -> list[Diagnostic]:
+        """The findings that are left at such a place, and that no run can settle."""
+        return [
+            finding
+            for result in self.results
+            for finding in result.findings
+            if not finding.is_provable and (result.workspace.root / finding.path, finding.line) in self.places
+        ]
+
 
 class _GiveUp(Exception):
     pass
@@ -42,18 +60,29 @@ class Search:
     def __init__(self, attempt: Callable[[frozenset[FixKey]], Attempt], sightings: Sightings) -> None:
         self._attempt, self._sightings = attempt, sightings
         self.tried: dict[frozenset[FixKey], Attempt] = {}
-        self._best: Attempt | None = None
 
-    def improve(self, first: Attempt) -> Attempt | None:
-        """An attempt that passes, if one can be found."""
+    def improve(self, first: Attempt) -> Attempt:
+        """The best attempt that passes or, if none is found, the first."""
         current: Attempt | None = first
-        try:
-            while current and not current.report.passed:
+        with contextlib.suppress(_GiveUp):
+            while current and current.report.verdict is Verdict.MISMATCH:
                 current = self._advance(current)
-        except _GiveUp:
-            passing = (attempt for attempt in self.tried.values() if attempt.report.passed)
-            return min(passing, key=lambda attempt: len(attempt.flipped), default=None)
-        return current
+            if current and current.report.passed:
+                return self._with_proven(current)
+        passing = (attempt for attempt in self.tried.values() if attempt.report.passed)
+        return min(passing, key=lambda attempt: len(attempt.flipped), default=first)
+
+    def _with_proven(self, passing: Attempt) -> Attempt:
+        """Add the unproven fixes with which it still passes: all of them, or else those of one rule at a time."""
+        unproven = self._unproven(passing)
+        for keys in (unproven, *_by_rule(unproven)):
+            if not passing.flipped.issuperset(keys) and len(self.tried) < MAX_ATTEMPTS:
+                attempt = self._try(passing.flipped.union(keys))
+                passing = attempt if attempt.report.verdict is passing.report.verdict else passing
+        return passing
+
+    def _unproven(self, attempt: Attempt) -> list[FixKey]:
+        return [key for result in attempt.results for key in result.unproven if self._ran(key)]
 
     def _try(self, flipped: frozenset[FixKey]) -> Attempt:
         if flipped not in self.tried:
@@ -82,8 +111,9 @@ class Search:
 
     def _groups(self, current: Attempt) -> Iterator[list[FixKey]]:
         """The likeliest first. What the original never executed cannot be the cause."""
-        yield [key for result in current.results for key in result.unproven if self._ran(key)]
-        places = {outcome.difference.place for outcome in current.report.outcomes if outcome.difference}
+        yield self._unproven(current)
+        if current.obstacles:
+            return
         suspects: dict[FixKey, Made] = {}
         at_difference = []
         for result in current.results:
@@ -93,12 +123,15 @@ class Search:
                 if self._ran(key) and key.code not in _SYNTAX:
                     suspects[key] = made
                     written = {(root / name, line) for name, lines in made.lines.items() for line in lines}
-                    at_difference += [key] if written & places else []
+                    at_difference += [key] if written & current.places else []
         yield at_difference
         yield [key for key, made in suspects.items() if made.rests_on_run or made.finding.safety is Safety.UNSAFE]
         yield list(suspects)
-        by_rule = groupby(sorted(suspects, key=lambda key: key.code), lambda key: key.code)
-        yield from sorted((list(keys) for _, keys in by_rule), key=len)
+        yield from sorted(_by_rule(suspects), key=len)
 
     def _ran(self, key: FixKey) -> bool:
         return self._sightings.reached(key.path, key.line)
+
+
+def _by_rule(keys: Iterable[FixKey]) -> list[list[FixKey]]:
+    return [list(group) for _, group in groupby(sorted(keys, key=lambda key: key.code), lambda key: key.code)]

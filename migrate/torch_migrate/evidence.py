@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Any
 
 from torch_migrate.probe.sightings import fingerprints
 from torch_migrate_codemods.analysis.terms import Span, span_of
-from torch_migrate_codemods.analysis.value import ANY_SHAPE, ARRAY, DTYPES, NOTHING, Is, Value
+from torch_migrate_codemods.analysis.value import ANY_SHAPE, ARRAY, DTYPES, NOTHING, UNKNOWN, Is, Value, sequence
 from torch_migrate_codemods.syntax.document import Document
 
 _TENSORS = {
@@ -21,13 +23,12 @@ _TENSORS = {
 _OTHERS = {
     "text": Is.TEXT,
     "none": Is.NONE,
-    "container": Is.BOX,
     "module": Is.MODULE,
     "optimizer": Is.OPTIMIZER,
     "packed": Is.PACKED,
     "object": Is.OBJECT,
 }
-_GRAPHS = {"leaf": Is.LEAF, "node": Is.NODE, None: Is(0)}
+_TRAITS = {"leaf": Is.LEAF, "node": Is.NODE, "strided": Is.STRIDED}
 
 
 class Sightings:
@@ -71,14 +72,14 @@ class Sightings:
         return {span_of(node): sites[site] for node, site in places if site in sites}
 
 
-def _value(kind: str, dtype: str | None, shape: list[int | None] | None, graph: str | None) -> Value:
+def _value(kind: str, dtype: str | None, shape: list[int | None] | None, traits: list[str]) -> Value:
     if kind in _OTHERS:
         return Value(_OTHERS[kind])
-    if kind == "array":
-        return ARRAY
+    if kind in ("array", "container"):
+        return ARRAY if kind == "array" else sequence(UNKNOWN)
     if kind == "number":
         return Value(Is.NUMBER | _dtype(dtype) & DTYPES, ())
-    flags = _TENSORS[kind] | _GRAPHS[graph] | _dtype(dtype)
+    flags = reduce(or_, map(_TRAITS.__getitem__, traits), _TENSORS[kind] | _dtype(dtype))
     return Value(flags | (Is.ZERO_DIM if shape == [] else Is(0)), ANY_SHAPE if shape is None else tuple(shape))
 
 

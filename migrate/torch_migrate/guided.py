@@ -13,7 +13,7 @@ from torch_migrate.fixing import FixKey, Guidance, Job, Made, Result, inspect, k
 from torch_migrate.report.plain import counted, printable, shown
 from torch_migrate.sources import FileError
 from torch_migrate.survey import original
-from torch_migrate.verify.report import Report, Verdict
+from torch_migrate.verify.report import Report
 from torch_migrate_codemods.checker import Diagnostic
 from torch_migrate_codemods.registry import all_rules
 
@@ -51,6 +51,8 @@ class Verified:
     rejected: Report | None = None
     """Of the migration that had the fixes that are held back."""
     other_attempts: int = 0
+    obstacles: Sequence[Diagnostic] = ()
+    """The findings that are left where the result differs."""
 
     @property
     def rests_on_run(self) -> list[Placed]:
@@ -68,6 +70,8 @@ class Verified:
         if self.report.passed:
             yield from self._listed("rests_on_run")
             yield from self._listed("not_needed")
+        elif self.obstacles:
+            yield from (f"not fixed there: {f.rule.code} {f.message}; {f.advice}" for f in self.obstacles)
         elif self.other_attempts:
             yield f"no choice of fixes passes, of {self.other_attempts} more that were tried; a fix is likely missing"
 
@@ -100,11 +104,12 @@ class _Migration:
     def verified(self) -> Verified:
         first = self._attempt(frozenset())
         search = Search(self._attempt, self.sightings)
-        final = (search.improve(first) if first.report.verdict is Verdict.MISMATCH else None) or first
+        final = search.improve(first)
         kept = _made(final.results)
         held = [fix for key, fix in _made(first.results).items() if key in final.flipped]
         dropped = [fix for key, fix in _made(self.unguided).items() if key not in kept and key not in final.flipped]
-        return Verified(final.results, final.report, dropped, held, first.report if held else None, len(search.tried))
+        rejected = first.report if held else None
+        return Verified(final.results, final.report, dropped, held, rejected, len(search.tried), final.obstacles)
 
     def _attempt(self, flipped: frozenset[FixKey]) -> Attempt:
         results = [migrate(space, settings, Guidance(self.sightings, flipped)) for space, settings in self.jobs]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Mapping
-from functools import cache, cached_property, partial
+from collections.abc import Callable
+from functools import cached_property
 
 from torch_migrate_codemods.analysis.aliases import Aliases
 from torch_migrate_codemods.analysis.calls import Calls, Operation
@@ -19,15 +19,13 @@ from torch_migrate_codemods.analysis.objects import Objects
 from torch_migrate_codemods.analysis.overwrites import Overwrites
 from torch_migrate_codemods.analysis.rounds import Rounds
 from torch_migrate_codemods.analysis.saving import Saving
-from torch_migrate_codemods.analysis.terms import Op, Scope, Span, Statement, Summary, Term, span_of
+from torch_migrate_codemods.analysis.sighted import Evidence, GuidedEvaluator
+from torch_migrate_codemods.analysis.terms import Op, Scope, Statement, Summary, Term, span_of
 from torch_migrate_codemods.analysis.value import UNKNOWN, Value
 from torch_migrate_codemods.syntax.document import Document, identifier
 from torch_migrate_codemods.version import Version
 
 _QUOTE_WIDTH = 40
-
-Evidence = Callable[[str], Mapping[Span, Value]]
-"""For a file, what a run saw in its expressions."""
 
 
 class Project:
@@ -39,7 +37,7 @@ class Project:
         self.objects = Objects(self.names)
         self.calls = Calls(self.objects)
         self.aliases = Aliases(self.calls)
-        self.values = Evaluator(self.aliases, evidence and partial(_seen, cache(evidence)))
+        self.values = GuidedEvaluator(self.aliases, evidence) if evidence else Evaluator(self.aliases)
         self.gradients = Gradients(self.values)
         self.models = Models(self.values)
         self.overwrites = Overwrites(Saving(self.gradients), self.models)
@@ -55,11 +53,6 @@ class Project:
             return False
         bindings = self.files.summary(path).module.bindings.get(name, ())
         return any(reader.path != path for binding in bindings for reader in self.names.readers(binding))
-
-
-def _seen(evidence: Evidence, term: Term) -> Value | None:
-    value = evidence(term.path).get(term.span)
-    return value if value and term.scope.summary.at.get(term.span) is term else None
 
 
 class Code:

@@ -1,14 +1,13 @@
 """What each term holds: kind, shape, dtype and graph."""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from torch_migrate_codemods.analysis import dtypes, shapes, torch_api
 from torch_migrate_codemods.analysis.aliases import Aliases
 from torch_migrate_codemods.analysis.flow import ADDERS, call_of, is_slicing, key_of
 from torch_migrate_codemods.analysis.objects import Instance
 from torch_migrate_codemods.analysis.results import Results
-from torch_migrate_codemods.analysis.sighted import refined
 from torch_migrate_codemods.analysis.solver import Query, Solver
 from torch_migrate_codemods.analysis.terms import Op, Scope, Term
 from torch_migrate_codemods.analysis.value import (
@@ -39,15 +38,10 @@ _CONSTANTS = {int: INTEGER, float: FLOAT, bool: TRUTH, str: TEXT, bytes: TEXT, t
 
 
 class Evaluator(Results):
-    def __init__(self, aliases: Aliases, seen: Callable[[Term], Value | None] | None = None) -> None:
+    def __init__(self, aliases: Aliases) -> None:
         super().__init__(aliases.calls)
         self.aliases = aliases
-
-        def as_seen(term: Term) -> Value:
-            value, sighted = self._evaluate(term), seen and seen(term)
-            return refined(value, sighted) if sighted else value
-
-        self._values: Query[Term, Value] = Query(Solver(), as_seen if seen else self._evaluate, NOTHING)
+        self._values: Query[Term, Value] = Query(Solver(), self._evaluate, NOTHING)
 
     def value(self, term: Term) -> Value:
         return self._values(term)

@@ -4,27 +4,62 @@ The run was of the original, under its old semantics; the analysis speaks of the
 where the source does tell, it is believed: a number may be a 0-dim tensor by now, and a tensor a number.
 """
 
+from collections.abc import Callable, Mapping
+from functools import cache
+
+from torch_migrate_codemods.analysis.aliases import Aliases
+from torch_migrate_codemods.analysis.evaluate import Evaluator
+from torch_migrate_codemods.analysis.terms import Span, Term
 from torch_migrate_codemods.analysis.value import ANY_SHAPE, DTYPES, GRAPHS, KINDS, SCALARS, TYPING, Is, Shape, Value
 
 _NUMERIC = Is.TENSOR | Is.NUMBER
 
+Evidence = Callable[[str], Mapping[Span, Value]]
+"""For a file, what a run saw in its expressions."""
 
-def refined(inferred: Value, seen: Value) -> Value:
-    """`seen` has none of the GRAPHS only if it is of a type that could have no graph."""
-    if not inferred.flags or seen.flags == Is.NONE:
+
+class GuidedEvaluator(Evaluator):
+    def __init__(self, aliases: Aliases, evidence: Evidence) -> None:
+        super().__init__(aliases)
+        self._evidence, self._unguided = cache(evidence), Evaluator(aliases)
+
+    def _evaluate(self, term: Term) -> Value:
+        is_expression = term.scope.summary.at.get(term.span) is term
+        seen = self._evidence(term.path).get(term.span) if is_expression else None
+        return _refined(super()._evaluate(term), seen, self._unguided.value(term))
+
+
+def _refined(inferred: Value, seen: Value | None, unguided: Value) -> Value:
+    """`inferred` already rests on what was seen elsewhere, and `unguided` on the source alone.
+
+    One run does not show that there is never a graph. So what may have one by the source still may, unless it was
+    seen to be of a type that had none; `seen` then has none of the GRAPHS.
+    """
+    if not inferred.flags:
         return inferred
+    value = inferred if seen is None or seen.flags == Is.NONE else _narrowed(inferred, seen)
+    if not value.may(Is.TENSOR | Is.UNKNOWN):
+        return value
+    graphs = (inferred.flags | unguided.flags) & GRAPHS
+    if seen and seen.may(_NUMERIC) and graphs & Is.UNTRACED:
+        graphs = graphs & ~Is.UNTRACED | seen.flags & GRAPHS
+    return value.with_flags(graphs, without=GRAPHS)
+
+
+def _narrowed(inferred: Value, seen: Value) -> Value:
     if not seen.may(_NUMERIC):
         is_open = inferred.may(Is.UNKNOWN) or (inferred.may(_NUMERIC) and not inferred.may(seen.flags & KINDS))
-        return seen if is_open and not inferred.may(Is.BOX | Is.SEQUENCE | Is.SETTINGS) else inferred
+        if not is_open or inferred.may(Is.BOX | Is.SEQUENCE | Is.SETTINGS):
+            return inferred
+        return seen._replace(parts=tuple(part.with_flags(inferred.flags & GRAPHS) for part in seen.parts))
     if not inferred.may(_NUMERIC | Is.UNKNOWN):
         return inferred
-    kinds = _kinds(inferred, seen)
+    kinds, shape = _kinds(inferred, seen), _shape(inferred, seen)
     flags = kinds | _typing(inferred, seen) | inferred.flags & Is.FROM_DATA
-    shape = _shape(inferred, seen)
     if kinds & Is.TENSOR:
-        flags |= _graphs(inferred, seen) | seen.flags & Is.FROM_VARIABLE
+        flags |= seen.flags & (Is.FROM_VARIABLE | Is.STRIDED)
         flags |= inferred.flags & SCALARS if shape == ANY_SHAPE else Is(0) if shape else Is.ZERO_DIM
-    return Value(flags, shape if kinds != Is.NUMBER else (), inferred.parts)
+    return Value(flags, shape if kinds != Is.NUMBER else (), inferred.parts or seen.parts)
 
 
 def _kinds(inferred: Value, seen: Value) -> Is:
@@ -47,8 +82,3 @@ def _typing(inferred: Value, seen: Value) -> Is:
 
 def _shape(inferred: Value, seen: Value) -> Shape | None:
     return seen.shape if inferred.rank in (None, seen.rank) else inferred.shape
-
-
-def _graphs(inferred: Value, seen: Value) -> Is:
-    graphs = inferred.flags & GRAPHS
-    return graphs & ~Is.UNTRACED | seen.flags & GRAPHS if graphs & Is.UNTRACED else graphs

@@ -45,6 +45,7 @@ class Is(IntFlag):
     LONG = auto()  # an integer tensor
     ZERO_DIM = auto()  # a tensor with no dimensions
     ELEMENT = auto()  # an item of a tensor of unknown rank
+    STRIDED = auto()  # seen by a run to be not contiguous
 
 
 KINDS = Is(Is.FLOAT - 1)

@@ -1,4 +1,4 @@
-"""Record what each expression of the user's code holds: its kind, dtype, shape and graph, but never its content."""
+"""Record what each expression of the user's code holds: its kind, dtype, shape, graph and layout, but never its content."""
 
 import ast
 import sys
@@ -10,8 +10,8 @@ from .patching import Function, provide
 ZERO_DIM = "_zero_dim_today"
 """The attribute by which the old semantics mark a vector of one element that has no dimension on today's torch."""
 
-Sighting = Tuple[str, Optional[str], Optional[Tuple[Optional[int], ...]], Optional[str]]
-"""Kind, dtype, shape and graph. A size that varies is None."""
+Sighting = Tuple[str, Optional[str], Optional[Tuple[Optional[int], ...]], Tuple[str, ...]]
+"""Kind, dtype, shape and other traits. A size that varies is None."""
 
 _OBSERVED = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare)
 _NOT_EVALUATED = ("annotation", "returns", "pattern", "type_params")
@@ -99,18 +99,18 @@ class Observer:
         cls = type(value)
         if cls is not self._latest[site]:
             kind, dtype = self._kinds.get(cls) or self._kinds.setdefault(cls, _kind_of(cls))
-            sighting = _of_tensor(value) if kind == "tensor" else (kind, dtype, None, None)
+            sighting = _of_tensor(value) if kind == "tensor" else (kind, dtype, None, ())
             if sighting != self._latest[site]:
                 self._note(site, sighting)
             self._latest[site] = sighting if kind == "tensor" else cls
         return value
 
     def _note(self, site: int, sighting: Sighting) -> None:
-        kind, dtype, shape, graph = sighting
-        key = site, kind, dtype, shape and len(shape), graph
+        kind, dtype, shape, traits = sighting
+        key = site, kind, dtype, shape and len(shape), traits
         known = self._known.get(key)
         if known and shape:
-            sighting = kind, dtype, tuple(a if a == b else None for a, b in zip(shape, known[2] or ())), graph
+            sighting = kind, dtype, tuple(a if a == b else None for a, b in zip(shape, known[2] or ())), traits
         if sighting != known:
             self._known[key] = sighting
             self.report("seen", site=self._sites[site], held=sighting)
@@ -128,11 +128,12 @@ def _of_tensor(tensor: Any) -> Sighting:
     if kinds and kinds.Variable.is_distinct:
         kind = "variable" if kinds.kind_of(tensor) else "plain"
     try:
-        shape = tuple(map(int, tensor.shape))
-    except (RuntimeError, TypeError):  # a nested tensor, or a parameter that is not yet initialised
-        return kind, None, None, None
-    graph = ("leaf" if tensor.is_leaf else "node") if tensor.requires_grad else None
-    return kind, str(tensor.dtype).rpartition(".")[2], () if is_zero_dim_today(tensor) else shape, graph
+        shape = () if is_zero_dim_today(tensor) else tuple(map(int, tensor.shape))
+        layout = () if tensor.is_sparse or tensor.is_contiguous() else ("strided",)
+    except (RuntimeError, TypeError, ValueError):  # a nested tensor, or a parameter that is not yet initialised
+        return kind, None, None, ()
+    graph = ("leaf" if tensor.is_leaf else "node",) if tensor.requires_grad else ()
+    return kind, str(tensor.dtype).rpartition(".")[2], shape, (*graph, *layout)
 
 
 def is_zero_dim_today(tensor: Any) -> bool:

@@ -17,6 +17,7 @@ _NOT_A_RESULT = re.compile(
       | \b0x[0-9a-f]+\b                                     # addresses
       | \b(?:dtype|device|grad_fn|requires_grad)=[^,)\s]+   # what a tensor says about itself
       | \bnp\.\w+
+      | ^\s*\([^()\s]+\):\s                                 # a layer's name in a printed model, which a fix may change
     """,
     re.VERBOSE,
 )

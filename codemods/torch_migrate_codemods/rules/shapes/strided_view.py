@@ -4,12 +4,14 @@ from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.objects import Made
 from torch_migrate_codemods.analysis.origins import elementwise_operands, origins
 from torch_migrate_codemods.analysis.terms import Op, Term
+from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import rename
 from torch_migrate_codemods.findings import Finding, safe
 from torch_migrate_codemods.registry import rule
 
 _REORDERING = ("permute", "t", "transpose")
 _KEEPING_LAYOUT = ("expand", "expand_as", "narrow", "squeeze", "unsqueeze")
+_LAYERS_KEEPING_LAYOUT = ("2d", "Dropout", "ELU", "ReLU", "Sequential", "Sigmoid", "Tanh")
 
 
 @rule("TM509", "strided-view", on=ast.Attribute)
@@ -30,11 +32,13 @@ def strided_view(node: ast.Attribute, code: Code) -> Finding | None:
     calls = code.project.calls
     sources = origins(calls, code.term(node.value), lambda term: _layout_from(term, code))
     reordering = next((t for t in sources if (op := calls.operation(t)) and op.name in _REORDERING), None)
-    if reordering is None or not code.value(node.value).is_like_tensor:
+    value = code.value(node.value)
+    if not (reordering or value.may(Is.STRIDED)) or not value.is_like_tensor:
         return None
     new = node.attr.replace("view", "reshape")
     message = f"{code.quote(node.value)} may no longer be contiguous"
-    return Finding(node, message, safe(f"use `{new}`", rename(node, new)), {"its layout is changed": reordering})
+    related = {"its layout is changed": reordering} if reordering else {}
+    return Finding(node, message, safe(f"use `{new}`", rename(node, new)), related)
 
 
 def _layout_from(term: Term, code: Code) -> list[Term]:
@@ -46,6 +50,6 @@ def _layout_from(term: Term, code: Code) -> list[Term]:
             return operation.operands[:1]
         return [] if operation.name == "contiguous" else elementwise_operands(calls, term)
     layers = code.project.objects.of(term.args[0]) if term.op is Op.CALL else ()
-    if any(isinstance(layer, Made) and layer.maker.endswith(("2d", "ReLU", "Sequential")) for layer in layers):
+    if any(isinstance(layer, Made) and layer.maker.endswith(_LAYERS_KEEPING_LAYOUT) for layer in layers):
         return term.positional[:1]
     return elementwise_operands(calls, term)
