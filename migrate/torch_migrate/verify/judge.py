@@ -8,6 +8,7 @@ from torch_migrate.verify.growth import graph_growth
 from torch_migrate.verify.repairs import Finding, check_repair
 from torch_migrate.verify.report import Outcome, Verdict, count
 from torch_migrate.verify.runs import Run
+from torch_migrate.verify.series import series_of
 from torch_migrate.verify.trial import Trial
 
 _OUTPUT_LINES = 25
@@ -146,6 +147,7 @@ class Judge:
             difference,
             self.notes + (_limits(self.comparison) if self.comparison else []),
             "\n".join(failed.output.rstrip().splitlines()[-_OUTPUT_LINES:]) if failed else None,
+            series=series_of(self.comparison) if self.comparison else None,
         )
 
     def _reference(self) -> str:

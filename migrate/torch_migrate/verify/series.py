@@ -1,6 +1,7 @@
 """The numbers behind the report's plots, taken while the traces exist. Their size does not grow with the run."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -125,7 +126,7 @@ def _shortened(rows: Mapping[str, Row]) -> dict[str, Row]:
     def first_difference(name: str) -> float:
         return min((n for n, cell in rows[name].items() if cell.agreement >= Agreement.DIFFERENT), default=math.inf)
 
-    names = sorted(rows, key=first_difference)
+    names = sorted(rows, key=lambda name: (first_difference(name), _in_layer_order(name)))
     if len(names) <= MAX_ROWS:
         return {name: rows[name] for name in names}
     shown, rest = names[: MAX_ROWS - 1], names[MAX_ROWS - 1 :]
@@ -134,3 +135,8 @@ def _shortened(rows: Mapping[str, Row]) -> dict[str, Row]:
         for column, cell in rows[name].items():
             worst[column] = max(cell, worst.get(column, cell))
     return {name: rows[name] for name in shown} | {f"the worst of {len(rest):,} more": worst}
+
+
+def _in_layer_order(name: str) -> str:
+    """A key by which `net.2` comes before `net.10`."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), name)
