@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,15 +12,17 @@ import jinja2
 from markupsafe import Markup
 
 from torch_migrate.errors import UsageError
+from torch_migrate.findings import Finding, Placer, failures_of, findings_of
 from torch_migrate.fixing import Result
 from torch_migrate.report.page import plots
 from torch_migrate.report.page.changes import Execution, changed_files
 from torch_migrate.report.plain import printable, shown
+from torch_migrate.report.summary import reason
+from torch_migrate.sources import FileError
 from torch_migrate.verify.report import show
-from torch_migrate_codemods.findings import Safety
 
 if TYPE_CHECKING:
-    from torch_migrate.guided import Verified
+    from torch_migrate.guided import Placed, Verified
 
 
 def check_destination(path: Path) -> None:
@@ -37,7 +39,7 @@ def check_destination(path: Path) -> None:
 
 def write_page(path: Path, results: Sequence[Result], verified: Verified | None) -> None:
     check_destination(path)
-    page = _render(results, verified)
+    page = _render(list(map(_encodable, results)), verified)
     try:
         path.write_text(page, encoding="utf-8")
     except OSError as error:
@@ -50,21 +52,36 @@ def _unwritable(path: Path, cause: str | None) -> UsageError:
 
 def _render(results: Sequence[Result], verified: Verified | None) -> str:
     report = verified.report if verified else None
-    files = changed_files(results, report)
-    findings = [(result.workspace.root, finding) for result in results for finding in result.findings]
-    return (
-        _environment()
-        .get_template("page.html")
-        .render(
-            projects=[result for result in results if result.workspace.targets],
-            report=report,
-            files=files,
-            fixed=+sum((result.fixed for result in results), Counter()),
-            executions=Counter(edit.execution for file in files for edit in file.own_edits),
-            left={safety: [pair for pair in findings if pair[1].safety is safety] for safety in reversed(Safety)},
-            errors=[error for result in results for error in result.errors],
-        )
+    files = list(changed_files(results, report))
+    template = _environment().get_template("page.html")
+    return template.render(
+        projects=[result for result in results if result.workspace.targets],
+        verified=verified,
+        report=report,
+        files=files,
+        edits=[edit for file in files for edit in file.edits if not edit.origin],
+        findings=findings_of(results),
+        failures=failures_of(results),
+        held_back=_in_original(verified.held_back, results) if verified else [],
+        not_needed=_in_original(verified.not_needed, results) if verified else [],
     )
+
+
+def _encodable(result: Result) -> Result:
+    """Less the changes that could not be written in their file's encoding or format."""
+    texts, errors = dict(result.texts), list(result.errors)
+    for name, text in result.texts.items():
+        try:
+            result.workspace.sources[name].encode(text)
+        except FileError as error:
+            errors.append(error)
+            del texts[name]
+    return replace(result, texts=texts, errors=errors)
+
+
+def _in_original(fixes: Sequence[Placed], results: Sequence[Result]) -> list[Finding]:
+    placers = {r.workspace.root: Placer(replace(r, texts={})) for r in results if r.workspace.targets}
+    return [placers[fix.root].finding(replace(fix.finding, related=())) for fix in fixes]
 
 
 def _environment() -> jinja2.Environment:
@@ -76,15 +93,15 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(plots=plots, Execution=Execution, Safety=Safety)
+    environment.globals.update(plots=plots, Execution=Execution, reason=reason)
     environment.filters.update(shown=shown, place=show, number="{:,}".format, counted=_counted)
     return environment
 
 
 def _as_text(value: object) -> object:
     """Beside the escaping of HTML: a control character could hide or reorder the code that a reviewer reads."""
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return value if isinstance(value, Markup) else printable(str(value))
 
 
 def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith(('s', 'x')) else 's'}"

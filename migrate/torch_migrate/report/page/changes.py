@@ -1,4 +1,4 @@
-"""Each changed file as hunks, with every edit under the lines that it changed."""
+"""Each changed file as hunks, with every edit under the line that it changed."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 from torch_migrate.fixing import Made, Result
 from torch_migrate.report.page.sides import Row, side_by_side
@@ -23,89 +24,103 @@ class Execution(Enum):
     UNVERIFIED = "not verified"
 
 
-@dataclass(frozen=True)
-class ShownEdit:
+class ShownEdit(NamedTuple):
     made: Made
     execution: Execution
     origin: Path | None
     """The file of its finding, if that is another."""
 
+    @property
+    def is_unexecuted(self) -> bool:
+        return self.execution in (Execution.NONE, Execution.PART)
 
-@dataclass(frozen=True)
-class ShownRow:
+
+class ShownRow(NamedTuple):
     row: Row
     edits: Sequence[ShownEdit]
     is_unexecuted: bool
 
 
+class Hunk(NamedTuple):
+    cell: int | None
+    rows: Sequence[ShownRow]
+
+    @property
+    def has_unexecuted(self) -> bool:
+        return any(row.is_unexecuted or any(edit.is_unexecuted for edit in row.edits) for row in self.rows)
+
+
 @dataclass(frozen=True)
 class ChangedFile:
     path: Path
-    hunks: Sequence[Sequence[ShownRow]]
-    edits: Sequence[ShownEdit]
+    hunks: Sequence[Hunk]
 
     @property
-    def own_edits(self) -> list[ShownEdit]:
-        return [edit for edit in self.edits if not edit.origin]
-
-    @property
-    def unexecuted(self) -> int:
-        return sum(edit.execution in (Execution.NONE, Execution.PART) for edit in self.edits)
+    def edits(self) -> list[ShownEdit]:
+        return [edit for hunk in self.hunks for row in hunk.rows for edit in row.edits]
 
 
-def changed_files(results: Sequence[Result], report: Report | None) -> list[ChangedFile]:
+def changed_files(results: Sequence[Result], report: Report | None) -> Iterator[ChangedFile]:
     ran = dict.fromkeys(report.edits, True) | dict.fromkeys(report.unexecuted, False) if report else None
-    files = []
     for result in results:
         made_in = defaultdict(list)
         for made in result.made:
             for name in {made.finding.path, *made.lines}:
                 made_in[name].append(made)
-        files += [_Annotator(result, name, ran).file(made_in[name]) for name in sorted(result.texts)]
-    return files
+        yield from (_Annotator(result, name, ran).file(made_in[name]) for name in sorted(result.texts))
 
 
 class _Annotator:
     """Rows are referred to by their index."""
 
     def __init__(self, result: Result, name: str, ran: Mapping[Edit, bool] | None) -> None:
-        source = result.workspace.sources[name]
-        self.root, self.name, self.path, self.ran = result.workspace.root, name, source.path, ran
-        self.rows = side_by_side(source.text, result.texts[name])
-        self.by_old_line = {row.old.number: index for index, row in enumerate(self.rows) if row.old}
-        self.by_new_line = {row.new.number: index for index, row in enumerate(self.rows) if row.new}
+        self.root, self.name, self.source = result.workspace.root, name, result.workspace.sources[name]
+        old, new = self.source.parts(self.source.text), self.source.parts(result.texts[name])
+        rows = [(cell, row) for cell in old for row in side_by_side(old[cell], new[cell])]
+        self.cells, self.rows = [cell for cell, _ in rows], [row for _, row in rows]
+        self.is_verified = ran is not None
+        self.ran: dict[int, bool] = {}
+        """Of the rows that the runs watched, whether one executed it."""
+        self.by_old_line = self._index(self.source.text, ran or {}, is_old=True)
+        self.by_new_line = self._index(result.texts[name], ran or {}, is_old=False)
+
+    def _index(self, text: str, ran: Mapping[Edit, bool], *, is_old: bool) -> dict[int, int]:
+        """Give the row of each line of one side, and note which of them ran."""
+        side = (row.old if is_old else row.new for row in self.rows)
+        rows = {(self.cells[index], line.number): index for index, line in enumerate(side) if line}
+        locate, by_line = self.source.locator(text), {}
+        for number in range(1, text.count("\n") + 2):
+            cell, line, file_line = locate(number)
+            if (index := rows.get((cell, line))) is not None:
+                by_line[number] = index
+                if (edit := Edit(self.source.path, file_line, removed=is_old)) in ran:
+                    self.ran[index] = ran[edit]
+        return by_line
 
     def file(self, fixes: Sequence[Made]) -> ChangedFile:
         under: dict[int, list[ShownEdit]] = defaultdict(list)
-        for made in sorted(fixes, key=lambda made: (made.finding.line, made.finding.column)):
+        for made in fixes:
             is_own = made.finding.path == self.name
             written = sorted(self.by_new_line[n] for n in made.lines.get(self.name, ()) if n in self.by_new_line)
             found_at = self.by_old_line.get(made.finding.line, 0) if is_own else next(iter(written), 0)
             anchor = found_at if self.rows[found_at].is_changed or not written else written[0]
             origin = None if is_own else self.root / made.finding.path
             under[anchor].append(ShownEdit(made, self._execution(written or [anchor]), origin))
-        hunks = [
-            [ShownRow(self.rows[index], under.get(index, []), self._ran(index) is False) for index in hunk]
-            for hunk in self._hunks({*under, *(index for index, row in enumerate(self.rows) if row.is_changed)})
-        ]
-        return ChangedFile(self.path, hunks, [edit for edits in under.values() for edit in edits])
+        return ChangedFile(self.source.path, list(self._hunks(under)))
 
-    def _hunks(self, wanted: set[int]) -> Iterator[list[int]]:
-        near = {index + step for index in wanted for step in range(-_CONTEXT, _CONTEXT + 1)}
-        runs = groupby(range(len(self.rows)), key=near.__contains__)
-        return (list(run) for is_near, run in runs if is_near)
-
-    def _ran(self, index: int) -> bool | None:
-        """None for a row that the runs did not watch."""
-        old, new, _ = self.rows[index]
-        sides = [Edit(self.path, line.number, removed) for line, removed in ((new, False), (old, True)) if line]
-        return next((self.ran[edit] for edit in sides if self.ran and edit in self.ran), None)
+    def _hunks(self, under: Mapping[int, Sequence[ShownEdit]]) -> Iterator[Hunk]:
+        wanted = {*under, *(index for index, row in enumerate(self.rows) if row.is_changed)}
+        near = {(self.cells[index], index + step) for index in wanted for step in range(-_CONTEXT, _CONTEXT + 1)}
+        runs = groupby(range(len(self.rows)), key=lambda index: (self.cells[index], (self.cells[index], index) in near))
+        for (cell, is_near), run in runs:
+            if is_near:
+                yield Hunk(cell, [ShownRow(self.rows[n], under.get(n, ()), self.ran.get(n) is False) for n in run])
 
     def _execution(self, indices: Sequence[int]) -> Execution:
-        if self.ran is None:
+        if not self.is_verified:
             return Execution.UNVERIFIED
-        seen = {self._ran(index) for index in indices} - {None}
-        seen = seen or {self._ran(index) for index in self._change_around(indices[0])} - {None}
+        seen = {self.ran[index] for index in indices if index in self.ran}
+        seen = seen or {self.ran[index] for index in self._change_around(indices[0]) if index in self.ran}
         if not seen:
             return Execution.NO_CODE
         return Execution.PART if len(seen) == 2 else Execution.ALL if True in seen else Execution.NONE
