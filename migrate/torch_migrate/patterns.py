@@ -3,20 +3,21 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 
 class Patterns:
     """Patterns that are relative to one folder."""
 
-    def __init__(self, folder: Path, lines: Iterable[str]) -> None:
+    def __init__(self, folder: Path, lines: Sequence[str]) -> None:
         """ValueError if a line is not a pattern."""
         from pathspec import GitIgnoreSpec
 
         self._prefix = folder.as_posix().rstrip("/") + "/"
-        # To git, `data/**` is what `data` holds. To pathspec it is `data` too, so nothing in it could be taken back.
-        self._spec = GitIgnoreSpec.from_lines(re.sub(r"/\*\*$", "/**/*", line) for line in lines)
+        self._for_files = GitIgnoreSpec.from_lines(lines)
+        # Asked about `data/`, pathspec answers for what the folder holds. So folders go by their bare names.
+        self._for_folders = GitIgnoreSpec.from_lines(re.sub(r"(?<=[^!])/ *$", "", line) for line in lines)
 
     @classmethod
     def of_user(cls, folder: Path, lines: Iterable[str]) -> "Patterns":
@@ -34,14 +35,18 @@ class Patterns:
         lines = file.read_text("utf-8-sig", errors="surrogateescape").split("\n")
         with contextlib.suppress(ValueError, re.error):
             return cls(folder, lines)
-        return cls(folder, filter(_is_pattern, lines))
+        return cls(folder, list(filter(_is_pattern, lines)))
 
     def verdict(self, path: Path, *, is_folder: bool = False) -> bool | None:
         """True if a pattern matches, False if a `!` pattern takes that back, and None if they say nothing."""
         name = path.as_posix()
         if not name.startswith(self._prefix):
             return None
-        return self._spec.check_file(name[len(self._prefix) :] + "/" * is_folder).include
+        return (self._for_folders if is_folder else self._for_files).check_file(name[len(self._prefix) :]).include
+
+    def cover(self, file: Path) -> bool:
+        """Whether they match a file, or a folder above it."""
+        return self.verdict(file) or any(self.verdict(folder, is_folder=True) for folder in file.parents)
 
 
 def _is_pattern(line: str) -> bool:

@@ -73,4 +73,4 @@ class Request:
 def _matching(pattern: str, workspace: Workspace) -> list[str]:
     """A pattern that begins with `!` stands for all other files."""
     patterns, is_negated = Patterns.of_user(workspace.config.path.parent, [pattern.lstrip("!")]), pattern[:1] == "!"
-    return [name for name, source in workspace.sources.items() if bool(patterns.verdict(source.path)) != is_negated]
+    return [name for name, source in workspace.sources.items() if patterns.cover(source.path) != is_negated]

@@ -4,8 +4,10 @@ import ast
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import NamedTuple
 
+from torch_migrate.notebooks.display import still_shown
 from torch_migrate.notebooks.magics import Masked
 from torch_migrate.sources import with_newlines
 from torch_migrate_codemods.syntax.parse import parse_python3
@@ -47,9 +49,11 @@ class Cell:
             margin = ""
         return cls(number, source, head, margin, Masked.of(re.sub(f"(?m)^{margin}", "", body) if margin else body))
 
-    def restored(self, lines: Sequence[Line]) -> list[Line]:
+    def restored(self, part: Sequence[Line], module: str) -> list[Line]:
         """The cell's lines, from its part of the module. A removal at either end leaves no blank line there."""
-        lines = [Line(number, self.code.restored(text)) for number, text in lines]
+        texts = still_shown(self.code.text, "\n".join(line.text for line in part), module)
+        numbers = chain((line.number for line in part), repeat(0))
+        lines = [Line(number, self.code.restored(text)) for number, text in zip(numbers, texts, strict=False)]
         for end in (0, -1):
             while lines and not lines[end].text.strip() and self.code.lines[end].strip():
                 del lines[end]
@@ -79,5 +83,5 @@ def split(cells: Sequence[Cell], text: str) -> list[list[Line]]:
         headers = [Line(0, lines[b.lineno - 1].text) for b in blocks if b.lineno < start <= (b.end_lineno or 0)]
         if headers and all(line.text.lstrip()[:1] in ("", "#") for line in part):
             headers, part = [], [Line(0, comment) for comment in cell.code.lines]
-        parts.append(cell.restored(headers + part))
+        parts.append(cell.restored(headers + part, text))
     return parts

@@ -1,0 +1,112 @@
+"""Whatever goes wrong while `--apply` writes, each file is wholly old or wholly new."""
+
+import errno
+import os
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.cli.support import COMMAND, NEW, OLD, create, report
+
+SHARED_FIX = {
+    "double.py": """\
+import torch
+class Double(torch.autograd.Function):
+    def forward(self, x):
+        return x * 2
+    def backward(self, grad):
+        return grad * 2
+""",
+    "user.py": "import torch\nfrom double import Double\ny = Double()(torch.ones(1))\n",
+}
+SIGNALLED = """
+import os, sys
+from torch_migrate.cli import main
+name, calls, number = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+original = getattr(os, name)
+def counting(*arguments):
+    global calls
+    if (calls := calls - 1) == 0:
+        os.kill(os.getpid(), number)
+    return original(*arguments)
+setattr(os, name, counting)
+main(["--apply", "."])
+"""
+
+
+def contents():
+    return {path.name: path.read_text() for path in Path().iterdir()}
+
+
+def signalled(function, call, number):
+    command = [sys.executable, "-c", SIGNALLED, function, str(call), str(int(number))]
+    return subprocess.run(command, capture_output=True, check=False).returncode
+
+
+@pytest.mark.parametrize("function", ["fsync", "replace"])
+def test_killed_run_is_finished_by_the_next(cli, function):
+    create({"a.py": OLD, "b.py": OLD})
+    assert signalled(function, 2, signal.SIGKILL) == -signal.SIGKILL
+    assert (contents()["a.py"], contents()["b.py"]) == (NEW, OLD)
+    assert cli("--apply", ".")[0] == 0
+    assert contents() == {"a.py": NEW, "b.py": NEW}
+
+
+def test_request_to_stop_waits_for_a_shared_fix(cli):
+    create(SHARED_FIX)
+    assert signalled("replace", 1, signal.SIGTERM) == -signal.SIGTERM
+    assert contents().keys() == SHARED_FIX.keys()
+    assert "@staticmethod" in contents()["double.py"]
+    assert "Double.apply(" in contents()["user.py"]
+
+
+def test_no_room_for_one_file_of_a_shared_fix(cli):
+    files = SHARED_FIX | {"user.py": SHARED_FIX["user.py"] + "# padding\n" * 200}
+    create(files | {"a.py": OLD})
+
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+    done = subprocess.run(
+        [*COMMAND, "--apply", "."], preexec_fn=limit_files, env=environment, capture_output=True, text=True, check=False
+    )
+    assert (done.returncode, contents()) == (2, files | {"a.py": NEW})
+    assert "user.py: cannot be written" in done.stderr
+    assert "double.py: is left as it was, since it shares a fix with user.py" in done.stderr
+
+
+def test_failed_rename_undoes_the_rest_of_a_shared_fix(cli, monkeypatch):
+    create(SHARED_FIX | {"a.py": OLD})
+    replace = os.replace
+
+    def failing(source, target):
+        if Path(target).name == "user.py":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", failing)
+    result = report(cli, "--apply", ".")
+    assert contents() == SHARED_FIX | {"a.py": NEW}
+    assert (result["changed"], result["fixed"]) == (["a.py"], {"TM101": 1, "TM201": 1})
+    assert "double.py" in {finding["path"] for finding in result["findings"]}
+
+
+def test_edit_made_during_the_run_is_kept(cli, monkeypatch):
+    create({"a.py": OLD})
+    monkeypatch.setattr(os, "fsync", lambda _: create({"a.py": "edited"}))
+    status, _, err = cli("--apply", ".")
+    assert (status, contents()) == (2, {"a.py": "edited"})
+    assert "a.py: was changed by something else" in err
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root may write anything")
+def test_read_only_file_stays(cli):
+    create({"a.py": OLD})
+    Path("a.py").chmod(0o444)
+    assert "a.py: cannot be written: it is read-only" in cli("--apply", ".")[2]
+    assert contents() == {"a.py": OLD}
