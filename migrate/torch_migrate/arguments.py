@@ -3,16 +3,16 @@
 import argparse
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from torch_migrate.claims import Verifier
-from torch_migrate.config import FORMATS
+from torch_migrate.config import FORMATS, Config
 from torch_migrate.discovery import Finder
 from torch_migrate.errors import UsageError
 from torch_migrate.report.plain import printable
 from torch_migrate.request import Mode, Request
-from torch_migrate.verify.options import RunOptions, add_run_options
+from torch_migrate.verify.options import ModelOptions, add_verification_options, choose_verifier
 from torch_migrate_codemods.registry import selected
 from torch_migrate_codemods.version import Version
 
@@ -26,7 +26,6 @@ _DESCRIPTION = (
 )
 _EXITS = "exit codes: 0 nothing left to do; 1 findings, changes or a mismatch; 2 an error; 3 verification inconclusive"
 _STDIN = "-"
-_OUTPUT_SETTINGS = ("format", "quiet", "exit_zero", "report")
 
 
 class Parser(argparse.ArgumentParser):
@@ -54,6 +53,7 @@ def _parser() -> Parser:
     ):
         modes.add_argument(f"--{mode.name.lower()}", dest="mode", action="store_const", const=mode, help=help_text)
     parser.add_argument("--isolated", action="store_true", help="ignore the settings in pyproject.toml")
+    parser.add_argument("--no-verify", action="store_true", help="ignore the settings that ask for verification")
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="print the version and exit")
 
     add = parser.add_argument_group("rules").add_argument
@@ -85,9 +85,7 @@ def _parser() -> Parser:
     add("--update-baseline", action="store_true", help="record today's findings in the baseline, and prune the rest")
     add("--no-baseline", action="store_true", help="report every finding")
 
-    parser.add_argument("--verify", metavar="CMD", help="run CMD before and after; --apply writes only what passes")
-    add_run_options(parser)
-    parser.add_argument("--no-verify", action="store_true", help="run nothing, whatever the settings say")
+    add_verification_options(parser)
     return parser
 
 
@@ -102,8 +100,7 @@ def parse(arguments: Sequence[str]) -> Request:
     paths = [Path(path) for path in given.paths if path != _STDIN]
     finder = Finder(given.exclude, given.force_exclude, given.respect_gitignore, given.isolated)
     config = finder.config(_common_folder(paths or [given.stdin_filename or Path()]))
-    may_verify = bool(paths) and not given.no_verify
-    parser.set_defaults(**{k: v for k, v in config.run_defaults.items() if may_verify or k in _OUTPUT_SETTINGS})
+    parser.set_defaults(**_defaults(config, given, may_verify=bool(paths) and not given.no_verify))
     options = parser.parse_intermixed_args(arguments)
     try:
         version = None if options.source is None else Version.parse(options.source)
@@ -131,7 +128,7 @@ def parse(arguments: Sequence[str]) -> Request:
         quiet=options.quiet,
         exit_zero=options.exit_zero,
         page=options.report,
-        verifier=_verifier(given, options),
+        choose_verifier=partial(choose_verifier, options),
         verify_in=config.path.parent if options.verify != given.verify else Path(),
     )
 
@@ -143,7 +140,7 @@ def _check(given: argparse.Namespace, parser: Parser) -> None:
         parser.error("the following arguments are required: PATH")
     if is_piped and given.paths not in ([], [_STDIN]):
         parser.error("stdin cannot be combined with other paths")
-    if is_piped and (given.verify is not None or getattr(given, "verify_models", False)):
+    if is_piped and (given.verify is not None or ModelOptions.from_arguments(given)):
         parser.error("stdin cannot be verified: name the file")
     if given.update_baseline and (given.mode is Mode.DIFF or given.no_baseline):
         parser.error("--update-baseline is not allowed with --diff or --no-baseline")
@@ -151,18 +148,18 @@ def _check(given: argparse.Namespace, parser: Parser) -> None:
         parser.error(f"--format {given.format} cannot show a diff: use --check")
 
 
+def _defaults(config: Config, given: argparse.Namespace, *, may_verify: bool) -> dict[str, object]:
+    """The settings of the run, less those that have nothing to apply to. As options, they would be errors."""
+    defaults, unused = config.run_defaults, set() if may_verify else {"verify", "verify_models"}
+    if given.verify is None and not (may_verify and "verify" in defaults):
+        unused.add("steps")
+        if not ModelOptions.from_arguments(given) and not (may_verify and defaults.get("verify_models")):
+            unused.update(("python", "before_python", "device", "timeout"))
+    return {key: value for key, value in defaults.items() if key not in unused}
+
+
 def _common_folder(paths: Sequence[Path]) -> Path:
     folders = [
         os.path.realpath(path) if os.path.isdir(path) else os.path.dirname(os.path.realpath(path)) for path in paths
     ]
     return Path(os.path.commonpath(folders))
-
-
-def _verifier(given: argparse.Namespace, options: argparse.Namespace) -> Verifier | None:
-    if options.verify is None:
-        if RunOptions.from_arguments(given) != RunOptions():
-            raise UsageError("--python, --before-python, --device, --steps and --timeout only apply with --verify")
-        return None
-    from torch_migrate.verify.commands import CommandVerifier
-
-    return CommandVerifier(options.verify, RunOptions.from_arguments(options))

@@ -45,7 +45,9 @@ def read(path: Path) -> Config | None:
     """The settings in a pyproject.toml, if it has any. UsageError if they are wrong."""
     try:
         table = _table(path)
-        return None if table is None else _config(path, {key: _checked(key, value) for key, value in table.items()})
+        if table is None or table.keys() == {"models"}:  # Saving models must not hide the settings further up.
+            return None
+        return _config(path, {key: _checked(key, value) for key, value in table.items()})
     except OSError as error:
         raise UsageError(f"{shown(path)}: cannot be read: {error.strerror}") from None
     except ValueError as error:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
@@ -42,8 +42,9 @@ class Request:
     quiet: bool = False
     exit_zero: bool = False
     page: Path | None = None
-    verifier: Verifier | None = None
+    choose_verifier: Callable[[Sequence[Workspace]], Verifier | None] = lambda spaces: None
     verify_in: Path = Path()
+    """Where the command to verify with runs."""
 
     def settings(self, workspace: Workspace) -> Settings:
         config = workspace.config

@@ -41,12 +41,13 @@ class _Run:
     def __init__(self, request: Request, jobs: Sequence[Job], piped: bytes | None) -> None:
         self.request, self.jobs, self.piped = request, jobs, piped
         self.baselines = self._read_baselines()
+        self.verifier = request.choose_verifier([space for space, _ in jobs])
         self.verified: Verified | None = None
         self.remarks: list[str] = []
 
     def to_the_end(self) -> Exit:
         request = self.request
-        migrated = self._migrated() if request.mode is not Mode.CHECK or request.verifier or request.page else []
+        migrated = self._migrated() if request.mode is not Mode.CHECK or self.verifier or request.page else []
         if request.page:
             from torch_migrate.report.page import write_page
 
@@ -68,7 +69,7 @@ class _Run:
             return [work(space, replace(settings, progress=bar.advance)) for space, settings in self.jobs]
 
     def _migrated(self) -> list[Result]:
-        if self.request.verifier is None:
+        if self.verifier is None:
             return self._each(migrate, "Migrating")
         from torch_migrate.guided import migrate_verified
 
@@ -77,7 +78,7 @@ class _Run:
         here = Path.cwd()
         os.chdir(self.request.verify_in)
         try:
-            self.verified = migrate_verified(self.jobs, self.request.verifier)
+            self.verified = migrate_verified(self.jobs, self.verifier)
         finally:
             os.chdir(here)
         return self.verified.results

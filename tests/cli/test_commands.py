@@ -70,7 +70,12 @@ def test_suppression(cli, script, comment):
         (["--select", "scalar-indx", "."], "did you mean scalar-index?"),
         (["--from", "old", "."], "'old' is not a torch version"),
         (["--check", "--apply", "."], "not allowed with"),
-        (["--steps", "3", "."], "only apply with --verify"),
+        (["--steps", "3", "."], "only applies with --verify"),
+        (["-", "."], "stdin cannot be combined"),
+        (["--verify-models", "-"], "stdin cannot be verified"),
+        (["--diff", "--format", "sarif", "."], "cannot show a diff"),
+        (["--diff", "--update-baseline", "."], "not allowed with --diff"),
+        ([], "required: PATH"),
         (["explain", "TM999"], "no rule is called 'TM999'"),
     ],
 )

@@ -48,7 +48,7 @@ def test_ignores_by_directory(cli):
 
 
 def test_nearest_table_governs_from_any_folder(cli, monkeypatch):
-    create({"own/a.py": OLD, "plain/a.py": OLD, "plain/pyproject.toml": "[project]\nname = 'torch-migrate-user'"})
+    create({"own/a.py": OLD, "plain/a.py": OLD, "plain/pyproject.toml": "[tool.torch-migrate]\nmodels = []"})
     configure('ignore = ["TM101"]')
     configure('ignore = ["TM201"]', "own")
     assert places(cli, ".") == [("own/a.py", 3, "TM101"), ("plain/a.py", 4, "TM201")]
@@ -70,6 +70,14 @@ def test_verification_runs_in_the_folder_of_the_settings(cli):
     assert status == 3
     assert "ran here" in err
     assert cli("--apply", "--no-verify", "project")[0] == 0
+
+
+def test_models_are_verified_when_the_settings_ask(cli):
+    net = "class Net(torch.nn.Module):\n    def forward(self, x):\n        return Variable(torch.ones(1)) * x\n"
+    create({"net.py": IMPORTS + net})
+    configure("verify-models = true\ndevice = 'cpu'\nsteps = 2")
+    assert [(model["name"], model["verdict"]) for model in report(cli, ".")["models"]] == [("Net", "match")]
+    assert "models" not in report(cli, "--no-verify", ".")
 
 
 def test_full_apply_names_the_settings_that_are_out_of_date(cli):
