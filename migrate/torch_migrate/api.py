@@ -63,7 +63,7 @@ def migrate_source(
     [(name, file)] = workspace.sources.items()
     with room_to_recurse():
         findings = _findings(inspect(workspace, settings), filename)
-        result = stored(migrate(workspace, settings), settings, lambda contents: None)
+        result = stored(migrate(workspace, settings), settings)
         remaining = _findings(result, filename)
         new = file.encode(result.texts[name]).decode() if result.texts else source
     fixed = {rule.code: count for rule, count in result.fixed.items() if count}
@@ -81,7 +81,8 @@ def _workspace(text: str, filename: str) -> Workspace:
     path = Path("/", Path(filename).name or _NAME)
     try:
         data = text.encode()
-        if (kind := source_type(path)) is Source:  # The text is decoded already, whatever its `# coding:` line says.
+        kind = source_type(path, data)
+        if kind is Source:  # The text is decoded already, whatever its `# coding:` line says.
             Source.check_size(path, len(data))
             source = Source(path, data, "utf-8-sig" if text.startswith("\ufeff") else "utf-8")
         else:

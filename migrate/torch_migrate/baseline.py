@@ -74,7 +74,10 @@ class Baseline:
     def save(self, entries: Sequence[Entry]) -> None:
         """Sorted, with an entry to a line, so that it merges well."""
         lines = ",".join(f"\n    {json.dumps(entry._asdict())}" for entry in sorted(entries))
-        write(self.path, f'{{\n  "version": {VERSION},\n  "findings": [{lines}\n  ]\n}}\n'.encode())
+        try:
+            write(self.path, f'{{\n  "version": {VERSION},\n  "findings": [{lines}\n  ]\n}}\n'.encode())
+        except FileError as error:
+            raise UsageError(f"{shown(self.path)}: {error}") from None
 
     def compare(self, runs: Sequence[tuple[Result, Settings]]) -> Comparison:
         found = [self._entries_of(result) for result, _ in runs]
@@ -167,7 +170,8 @@ def _scope(finding: Diagnostic, lines: list[str]) -> str:
     for line in reversed(lines[: finding.line]):
         indent = len(line) - len(code := line.lstrip())
         if code and code[0] not in "#)" and (depth is None or indent < depth):
-            names += _DEFINITION.findall(line)[:1] if _DEFINITION.match(line) else []
+            if definition := _DEFINITION.match(line):
+                names.append(definition[1])
             if not (depth := indent):
                 break
     return ".".join(reversed(names))

@@ -24,19 +24,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         with room_to_recurse():
             status = _dispatch(arguments)
         sys.stdout.flush()
-    except UsageError as error:
+    except BrokenPipeError:
+        _flush_or_drop_output()
+        return Exit.FINDINGS
+    except (UsageError, OSError) as error:
+        _flush_or_drop_output()
         print(f"torch-migrate: error: {printable(str(error))}", file=sys.stderr)
-        return Exit.ERROR
-    except OSError as error:
-        # What stdout could not take would fail again when Python ends.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
-            return Exit.FINDINGS
-        print(printable(f"torch-migrate: error: {error.filename or 'output'}: {error.strerror}"), file=sys.stderr)
         return Exit.ERROR
     except KeyboardInterrupt:
         return _INTERRUPTED
     return int(status)
+
+
+def _flush_or_drop_output() -> None:
+    """What stdout cannot take would fail again when Python ends."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -84,7 +84,7 @@ class Finder:
                 errors.append(FileError(folder, f"cannot be read: {error.strerror}"))
                 continue
             for entry in entries:
-                is_source = entry.name.endswith(_SUFFIXES) and entry.is_file(follow_symlinks=False)
+                is_source = entry.name.lower().endswith(_SUFFIXES) and entry.is_file(follow_symlinks=False)
                 if is_source and not in_force.rejects(path := folder / entry.name):
                     yield path
             for inner in (folder / entry.name for entry in reversed(entries) if entry.is_dir(follow_symlinks=False)):

@@ -20,12 +20,13 @@ from torch_migrate.report.output import patch_of, print_diff, print_findings
 from torch_migrate.report.plain import counted, shown, tell
 from torch_migrate.report.progress import Bar
 from torch_migrate.request import Mode, Request
-from torch_migrate.sources import FileError
 from torch_migrate.workspace import Workspace
 from torch_migrate.writing import remove_leftovers, write_together
 
 if TYPE_CHECKING:
     from torch_migrate.guided import Verified
+
+_WITHHELD = "Nothing was written, since verification did not pass. Without --verify, --apply would write it."
 
 
 def run(request: Request) -> Exit:
@@ -52,15 +53,17 @@ class _Run:
             from torch_migrate.report.page import write_page
 
             write_page(request.page, migrated, self.verified)
-        is_withheld = request.mode is Mode.APPLY and self.verified is not None and not self.verified.report.passed
-        results = (
-            self._each(inspect, "Checking") if request.mode is Mode.CHECK or is_withheld else self._store(migrated)
-        )
-        if is_withheld:
-            self.remarks.append(
-                "Nothing was written, since verification did not pass. Without --verify, --apply would write it."
-            )
-        results = self._less_baselines(results)
+        if request.mode is Mode.CHECK:
+            results = self._each(inspect, "Checking")
+        elif request.mode is Mode.DIFF or self.piped is not None:
+            results = [stored(result, settings) for result, (_, settings) in zip(migrated, self.jobs, strict=True)]
+        elif self.verified and not self.verified.report.passed:
+            results = self._each(inspect, "Checking")
+            self.remarks.append(_WITHHELD)
+        else:
+            results = self._write(migrated)
+        for baseline in self.baselines:
+            results = self._less(baseline, results)
         self._print(results)
         return self._exit(results)
 
@@ -83,18 +86,13 @@ class _Run:
             os.chdir(here)
         return self.verified.results
 
-    def _store(self, migrated: list[Result]) -> list[Result]:
-        """Write the files, or else only see that they could be encoded."""
-        is_writing = self.request.mode is Mode.APPLY and self.piped is None
-        if is_writing:
-            remove_leftovers({(result.workspace.root / name).parent for result in migrated for name in result.texts})
-        results = [
-            stored(result, settings, write_together if is_writing else lambda contents: None)
-            for result, (_, settings) in zip(migrated, self.jobs, strict=True)
-        ]
-        for result in results if is_writing else ():
-            is_partial = self.request.is_partial(result.workspace)
-            self.remarks += summary.stale_evidence(result, is_partial=is_partial, is_verified=bool(self.verified))
+    def _write(self, migrated: list[Result]) -> list[Result]:
+        remove_leftovers({(result.workspace.root / name).parent for result in migrated for name in result.texts})
+        results = []
+        for result, (space, settings) in zip(migrated, self.jobs, strict=True):
+            results.append(stored(result, settings, write_together))
+            is_partial = self.request.is_partial(space) or len(results[-1].texts) < len(result.texts)
+            self.remarks += summary.stale_evidence(results[-1], is_partial=is_partial, is_verified=bool(self.verified))
         return results
 
     def _read_baselines(self) -> list[Baseline]:
@@ -107,28 +105,22 @@ class _Run:
             raise UsageError("--update-baseline needs --baseline FILE, or `baseline` in [tool.torch-migrate]")
         return [Baseline.read(path, may_be_missing=request.update_baseline) for path in paths]
 
-    def _less_baselines(self, results: list[Result]) -> list[Result]:
-        results = list(results)
-        for baseline in self.baselines:
-            served = [n for n, job in enumerate(self.jobs) if self.request.baseline_of(job[0]) == baseline.path]
-            comparison = baseline.compare([(results[n], self.jobs[n][1]) for n in served])
-            name, stale = shown(baseline.path), comparison.stale
-            for n, result in zip(served, comparison.results, strict=True):
-                results[n] = replace(result, findings=[]) if self.request.update_baseline else result
-            if self.request.update_baseline:
-                try:
-                    baseline.save(comparison.entries)
-                except FileError as error:
-                    raise UsageError(f"{name}: {error.cause}") from None
-                added = sum(len(result.findings) for result in comparison.results)
-                self.remarks.append(
-                    f"{name} now holds {counted(len(comparison.entries), 'finding')}: {added} added, {stale} pruned."
-                )
-                continue
-            self.remarks.append(f"Not counted: {counted(comparison.known, 'known finding')} in {name}.")
+    def _less(self, baseline: Baseline, results: list[Result]) -> list[Result]:
+        """Take the known findings out of the results of the projects that use a baseline."""
+        users = [n for n, (space, _) in enumerate(self.jobs) if self.request.baseline_of(space) == baseline.path]
+        remaining, known, stale, entries = baseline.compare([(results[n], self.jobs[n][1]) for n in users])
+        name = shown(baseline.path)
+        if self.request.update_baseline:
+            baseline.save(entries)
+            added = sum(len(result.findings) for result in remaining)
+            self.remarks.append(f"{name} now holds {counted(len(entries), 'finding')}: {added} added, {stale} pruned.")
+            remaining = [replace(result, findings=[]) for result in remaining]
+        else:
+            self.remarks.append(f"Not counted: {counted(known, 'known finding')} in {name}.")
             if stale and self.request.mode is not Mode.DIFF:
                 self.remarks.append(f"{name} has {counted(stale, 'stale finding')}: prune with --update-baseline.")
-        return results
+        changed = dict(zip(users, remaining, strict=True))
+        return [changed.get(n, result) for n, result in enumerate(results)]
 
     def _print(self, results: list[Result]) -> None:
         request, mode, verified = self.request, self.request.mode, self.verified

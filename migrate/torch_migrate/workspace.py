@@ -46,8 +46,9 @@ class Workspace:
         return {name: source.text for name, source in self.sources.items()}
 
 
-def source_type(path: Path) -> type[Source]:
-    if path.suffix != ".ipynb":
+def source_type(path: Path, data: bytes = b"") -> type[Source]:
+    """By the name or, for what has none, by the content: a notebook's JSON would pass for Python with no findings."""
+    if path.suffix.lower() != ".ipynb" and not (data.lstrip().startswith(b"{") and b'"nbformat"' in data):
         return Source
     from torch_migrate.notebooks.notebook import Notebook
 
@@ -89,7 +90,7 @@ def load_input(data: bytes, name: Path | None, finder: Finder) -> list[Workspace
         return []
 
     def read(file: Path) -> Source:
-        return source_type(path).decode(path, data) if file == path else read_source(file)
+        return source_type(path, data).decode(path, data) if file == path else read_source(file)
 
     if name:
         root = _root_of(path) or _above_packages(path.parent)

@@ -82,6 +82,7 @@ def test_stdin(piped):
     assert piped(OLD, "-")[1].startswith(b"-:3:5: TM101")
     assert b"\n+x = torch.ones(1)\n" in piped(OLD, "--diff", "-")[1]
     assert piped(OLD.replace("\n", "\r\n"), "--apply", "-")[:2] == (0, NEW.replace("\n", "\r\n").encode())
+    assert piped(saved(notebook(OLD)), "--apply", "-")[1] == saved(notebook(NEW)).encode()
     assert os.listdir() == []
 
 

@@ -126,6 +126,11 @@ def test_layout_of_the_file_stays(cli, save):
     assert Path("a.ipynb").read_bytes() == save(notebook(NEW_SETUP, "a = 1 / 2\nx = torch.ones(1)  # é"))
 
 
+def test_suffix_in_capitals(cli):
+    create({"A.IPYNB": saved(notebook(SETUP))})
+    assert cli(".")[0] == cli("A.IPYNB")[0] == 1
+
+
 def test_findings_name_the_cell(cli):
     text = saved(notebook("md: title", SETUP, "%%time\n%pwd\nx = Variable(torch.ones(1))"))
     create({"a.ipynb": text})

@@ -142,4 +142,4 @@ def test_output_that_cannot_be_written_is_an_error(cli):
     with open("/dev/full", "w") as full:
         done = subprocess.run([*COMMAND, "--diff", "."], stdout=full, stderr=subprocess.PIPE, text=True, check=False)
     assert done.returncode == 2
-    assert done.stderr.endswith("torch-migrate: error: output: No space left on device\n")
+    assert done.stderr.endswith("torch-migrate: error: [Errno 28] No space left on device\n")

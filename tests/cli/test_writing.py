@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.support import COMMAND, NEW, OLD, create, report
+from tests.cli.support import COMMAND, IMPORTS, NEW, OLD, create, report
 
 SHARED_FIX = {
     "double.py": """\
@@ -23,6 +23,7 @@ class Double(torch.autograd.Function):
 """,
     "user.py": "import torch\nfrom double import Double\ny = Double()(torch.ones(1))\n",
 }
+SHARED_IMPORT = {"lib.py": IMPORTS, "user.py": "from lib import *\ny = Variable(torch.ones(1))\n"}
 SIGNALLED = """
 import os, sys
 from torch_migrate.cli import main
@@ -80,8 +81,9 @@ def test_no_room_for_one_file_of_a_shared_fix(cli):
     assert "double.py: is left as it was, since it shares a fix with user.py" in done.stderr
 
 
-def test_failed_rename_undoes_the_rest_of_a_shared_fix(cli, monkeypatch):
-    create(SHARED_FIX | {"a.py": OLD})
+@pytest.mark.parametrize("files", [SHARED_FIX, SHARED_IMPORT], ids=["one fix", "an import that is still needed"])
+def test_failed_rename_undoes_what_relied_on_it(cli, monkeypatch, files):
+    create(files | {"a.py": OLD})
     replace = os.replace
 
     def failing(source, target):
@@ -91,9 +93,10 @@ def test_failed_rename_undoes_the_rest_of_a_shared_fix(cli, monkeypatch):
 
     monkeypatch.setattr(os, "replace", failing)
     result = report(cli, "--apply", ".")
-    assert contents() == SHARED_FIX | {"a.py": NEW}
+    assert contents() == files | {"a.py": NEW}
     assert (result["changed"], result["fixed"]) == (["a.py"], {"TM101": 1, "TM201": 1})
-    assert "double.py" in {finding["path"] for finding in result["findings"]}
+    assert {error["path"] for error in result["errors"]} == files.keys()
+    assert result["findings"]
 
 
 def test_edit_made_during_the_run_is_kept(cli, monkeypatch):
