@@ -60,6 +60,8 @@ class Comparison:
     forwards_align: bool = field(default=True, init=False)
     differences: dict[str, Difference] = field(default_factory=dict, init=False)
     """By kind of event, the first difference."""
+    _largest: dict[int, float] = field(default_factory=dict, init=False)
+    """The largest gradient of the event that was last asked about, by its position."""
 
     def __post_init__(self) -> None:
         calls = self._pairs(*(_module_names(trace) for trace in (self.before, self.after)))
@@ -127,8 +129,10 @@ class Comparison:
     def is_noise(self, gap: tensors.Gap, event: Event) -> bool:
         if event["kind"] != "backward" or gap.has_zero_side or self.first_rounding > event.position:
             return False
-        neighbours = max(tensors.largest(tensors.summary(event, entry)) for entry in event["tensors"])
-        return max(gap.error, gap.scale) <= _NOISE * neighbours
+        if event.position not in self._largest:
+            sizes = (tensors.largest(tensors.summary(event, entry)) for entry in event["tensors"])
+            self._largest = {event.position: max(sizes)}
+        return max(gap.error, gap.scale) <= _NOISE * self._largest[event.position]
 
     def _compare_printed(self) -> Difference | None:
         for index, (old, new) in enumerate(self._pairs(printed_numbers(self.before), printed_numbers(self.after))):

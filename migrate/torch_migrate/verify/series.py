@@ -108,12 +108,13 @@ def _rows(comparison: Comparison, column_steps: int) -> dict[str, dict[int, Cell
 
 
 def _cell(comparison: Comparison, before: Event, old: Entry | None, after: Event, new: Entry | None) -> Cell:
-    """It never contradicts the comparison: what that passed agrees, and what it stopped at is measured in full."""
+    """The backwards that the comparison passed agree, and the tensor that it stopped at is measured in full."""
     if not (old and new and same_shape(old, new, "backward")):
         return Cell(Agreement.INCOMPARABLE)
     first = comparison.differences.get("backward")
     stop = first.position if first else math.inf
-    gap = tensors.measure(before, old, after, new, quick=before.position != stop)
+    is_culprit = first is not None and (before.position, new["name"]) == (first.position, first.name)
+    gap = tensors.measure(before, old, after, new, quick=not is_culprit)
     if not gap.error:
         return Cell(Agreement.IDENTICAL)
     if math.isinf(gap.error):
