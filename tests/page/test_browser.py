@@ -1,5 +1,6 @@
 """The page as Chromium shows it."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -7,9 +8,14 @@ import pytest
 from selenium.webdriver.common.by import By
 
 from tests.verify.support import TRAINING, changed, verify, write
+from torch_migrate import workspace
+from torch_migrate.claims import Original, Proposal
 from torch_migrate.cli import main
 from torch_migrate.guided import Verified
 from torch_migrate.report.page import write_page
+from torch_migrate.verify.models.verifier import ModelVerifier
+from torch_migrate.verify.options import ModelOptions, RunOptions
+from torch_migrate_codemods.version import TODAY
 
 pytestmark = pytest.mark.browser
 
@@ -33,6 +39,26 @@ for step in range(4):
     print(loss.data[0])
 """
 UNSETTLED = "import torch\n\ndef learn(action, reward):\n    action.reinforce(reward)\n"
+MODELS = """\
+import torch
+
+class Kept(torch.nn.Module):
+    def forward(self, x):
+        return x.tanh()
+
+class Damaged(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner, self.outer = torch.nn.Linear(3, 3), torch.nn.Linear(3, 3)
+
+    def forward(self, x):
+        hidden = self.inner(x)
+        return self.outer(hidden) + hidden
+
+class Unbuilt(torch.nn.Module):
+    def __init__(self):
+        raise NotImplementedError("<b>later</b>")
+"""
 
 
 class Page:
@@ -79,7 +105,7 @@ def test_a_match_shows_the_verdict_the_plots_and_each_edit(migrated, warm):
     assert page.texts(".tile") == [
         "3 edits in 1 file",
         "2 executed by a run",
-        "1 not, or partly, executed",
+        "1 not executed",
         "0 left to do",
     ]
     assert len(page.all(".gradients rect.identical")) == 2 * 4
@@ -92,6 +118,12 @@ def test_a_match_shows_the_verdict_the_plots_and_each_edit(migrated, warm):
     assert page.texts(".edit .rule b") == ["TM101", "TM201", "TM201"]
     assert "reads a number" in page.texts(".edit .why")[2]
     assert page.texts(".edit .pill") == ["executed", "not executed", "executed"]
+
+
+def test_a_removed_line_is_not_called_executed_because_its_neighbour_is(migrated, warm):
+    tail = "if step < 0:\n    y = torch.ones(1)\n    y = Variable(y)\nprint(loss.sum().data[0])\n"
+    page = migrated({"train.py": OLD + tail}, *VERIFY)
+    assert page.texts(".edit .pill")[-2:] == ["beside executed lines", "executed"]
 
 
 def test_the_filter_keeps_what_no_run_executed(migrated, warm):
@@ -141,6 +173,24 @@ def test_a_crash_and_a_loss_of_nan_are_shown(compared):
     assert page.browser.get_log("browser") == []
 
 
+def test_classes_are_listed_with_the_mismatches_first(browser):
+    write({"net.py": MODELS})
+    damaged = {Path("net.py").resolve(): changed(MODELS, "+ hidden", "+ hidden.detach()").encode()}
+    spaces = workspace.load([Path.cwd()])
+    with contextlib.closing(ModelVerifier(spaces, RunOptions(device="cpu"), ModelOptions())) as verifier:
+        report = verifier.verify(Proposal(Path.cwd(), damaged, Original(TODAY, "given", ())))
+    write_page(PAGE, [], Verified([], report))
+    page = Page(browser)
+    assert page.texts("h1") == ["Mismatch"]
+    assert "1 of 3 classes confirmed" in page.texts(".tile")
+    damaged, unbuilt, kept = page.texts(".model")
+    assert damaged.startswith("mismatch Damaged net.py:7 Damaged() on ")
+    assert unbuilt.startswith("inconclusive Unbuilt net.py:16") and "<b>later</b>" in unbuilt
+    assert kept.startswith("match Kept net.py:3")
+    names = page.texts("#models .row:has(rect[class^=off]) .name")
+    assert any("inner.weight" in name for name in names) and not any("outer" in name for name in names)
+
+
 def test_without_verification_it_says_so_and_lists_what_is_left(migrated):
     page = migrated({"train.py": OLD, "agent.py": UNSETTLED, "broken.py": "import torch\ndef (:\n"})
     assert page.texts("h1") == ["Not verified"]
@@ -149,6 +199,17 @@ def test_without_verification_it_says_so_and_lists_what_is_left(migrated):
     assert page.texts("#left summary") == ["By hand 1 finding", "Not migrated 1 file"]
     assert page.texts("#left pre") == ["action.reinforce(reward)"]
     assert page.texts("#failures li")[0].startswith("broken.py:2: cannot be parsed")
+
+
+def test_an_edit_that_spans_files_is_shown_in_each_and_counted_once(migrated):
+    helper = (
+        "from torch.autograd import Variable\n\ndef wrap(x, volatile):\n    return Variable(x, volatile=volatile)\n"
+    )
+    user = "import torch\nfrom helper import wrap\nnet = torch.nn.Linear(1, 1)\nprint(net(wrap(torch.ones(1), True)))\n"
+    page = migrated({"helper.py": helper, "user.py": user})
+    own, borrowed = page.texts(".file:not(:last-of-type) .edit"), page.texts(".file:last-of-type .edit")
+    assert borrowed and all(edit.endswith("(for helper.py)") for edit in borrowed)
+    assert page.texts(".tile b")[0] == str(len(own))
 
 
 def test_a_notebook_is_shown_by_cell_with_its_magics(migrated):

@@ -20,6 +20,8 @@ class Execution(Enum):
     ALL = "executed"
     PART = "partly executed"
     NONE = "not executed"
+    BESIDE = "beside executed lines"
+    """Lines that go where others come are not watched themselves."""
     NO_CODE = "nothing to execute"
     UNVERIFIED = "not verified"
 
@@ -58,6 +60,10 @@ class ChangedFile:
     @property
     def edits(self) -> list[ShownEdit]:
         return [edit for hunk in self.hunks for row in hunk.rows for edit in row.edits]
+
+    @property
+    def has_unexecuted(self) -> bool:
+        return any(hunk.has_unexecuted for hunk in self.hunks)
 
 
 def changed_files(results: Sequence[Result], report: Report | None) -> Iterator[ChangedFile]:
@@ -120,13 +126,12 @@ class _Annotator:
         if not self.is_verified:
             return Execution.UNVERIFIED
         seen = {self.ran[index] for index in indices if index in self.ran}
-        seen = seen or {self.ran[index] for index in self._change_around(indices[0]) if index in self.ran}
-        if not seen:
-            return Execution.NO_CODE
-        return Execution.PART if len(seen) == 2 else Execution.ALL if True in seen else Execution.NONE
+        if seen:
+            return Execution.ALL if all(seen) else Execution.PART if any(seen) else Execution.NONE
+        around = {self.ran[index] for index in self._change_around(indices[0]) if index in self.ran}
+        return Execution.BESIDE if any(around) else Execution.NONE if around else Execution.NO_CODE
 
     def _change_around(self, index: int) -> range:
-        """Lines that go where others come are not watched themselves: those others stand for them."""
         start, stop = index, index + 1
         while start > 0 and self.rows[start - 1].is_changed:
             start -= 1
