@@ -30,6 +30,8 @@ _WITHHELD = "Nothing was written, since verification did not pass. Without --ver
 
 
 def run(request: Request) -> Exit:
+    if not request.paths and sys.stdin is None:
+        raise UsageError("stdin is closed")
     piped = None if request.paths else sys.stdin.buffer.read()
     if piped is None:
         spaces = workspace.load(request.paths, request.finder)

@@ -4,7 +4,7 @@ import difflib
 import io
 import re
 import tokenize
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -113,8 +113,15 @@ def with_line_ends(text: str, *, like: str) -> str:
     lines = text.split("\n")
     new_ends = [usual] * (len(lines) - 1)
     if len(set(ends)) > 1:
-        matcher = difflib.SequenceMatcher(None, _LINE_END.split(like)[:-1], lines[:-1], autojunk=False)
-        for _, old_start, old_stop, start, stop in matcher.get_opcodes():
+        old_lines = _LINE_END.split(like)[:-1]
+        for _, old_start, old_stop, start, stop in difflib.SequenceMatcher(None, old_lines, lines[:-1]).get_opcodes():
             count = min(old_stop - old_start, stop - start)
             new_ends[start : start + count] = ends[old_start : old_start + count]
+            # To be quick, difflib does not match frequent lines, such as blank ones, between two changes.
+            waiting: dict[str, deque[str]] = defaultdict(deque)
+            for index in range(old_start, old_stop):
+                waiting[old_lines[index]].append(ends[index])
+            for index in range(start, stop):
+                if waiting[lines[index]]:
+                    new_ends[index] = waiting[lines[index]].popleft()
     return "".join(line + end for line, end in zip(lines, [*new_ends, ""], strict=True))

@@ -38,6 +38,13 @@ def test_form_and_mode_are_kept(cli, save):
     assert (path.read_bytes(), path.stat().st_mode & 0o777, os.listdir()) == (save(NEW), 0o751, ["a.py"])
 
 
+def test_long_file_keeps_each_line_end(cli):
+    body = "".join(f"x{n} = Variable(torch.ones(1))\r\n" + ("\n", "\r\n", "\n")[n % 3] for n in range(300))
+    Path("a.py").write_bytes((OLD + body).encode())
+    cli("--apply", ".")
+    assert Path("a.py").read_bytes() == (NEW + body.replace("Variable(torch.ones(1))", "torch.ones(1)")).encode()
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [

@@ -80,7 +80,7 @@ def _marked(lines: list[str]) -> Iterator["Text"]:
         for sign in _STYLES
     ]
     old, new = ([word[0] for _, word in side] for side in sides)
-    matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
+    matcher = difflib.SequenceMatcher(None, old, new)
     for tag, old_start, old_stop, start, stop in matcher.get_opcodes():
         words = sides[0][old_start:old_stop] + sides[1][start:stop] if tag != "equal" else []
         for _, group in groupby(words, key=lambda pair: id(pair[0])):
