@@ -20,5 +20,6 @@ class Symptom(Enum):
     FLOAT_INDEX = r"Expected dtype int.* for index|tensors used as indices must be"
     MASK_TYPE = r"`-` operator, with a bool tensor|only supports boolean masks|expected BoolTensor"
     SYNTAX = r"SyntaxError|invalid syntax"
+    PYTHON2 = r"No module named|TypeError: .*\bfloat\b|slice indices must be|only integers, slices"
     LOST_GRADIENT = "(?!)lost gradient"
     GRAPH_GROWTH = "(?!)graph growth"

@@ -82,7 +82,8 @@ class Search:
         return passing
 
     def _unproven(self, attempt: Attempt) -> list[FixKey]:
-        return [key for result in attempt.results for key in result.unproven if self._ran(key)]
+        made = {key_of(result.workspace.root, made.finding) for result in attempt.results for made in result.made}
+        return [key for result in attempt.results for key in result.unproven - made if self._ran(key)]
 
     def _try(self, flipped: frozenset[FixKey]) -> Attempt:
         if flipped not in self.tried:

@@ -9,11 +9,13 @@ from pathlib import Path
 from torch_migrate.attempts import Attempt, Search
 from torch_migrate.claims import Proposal, Verifier
 from torch_migrate.evidence import Sightings
+from torch_migrate.findings import Place
 from torch_migrate.fixing import FixKey, Guidance, Job, Made, Result, inspect, key_of, migrate
 from torch_migrate.report.plain import counted, printable, shown
 from torch_migrate.sources import FileError
 from torch_migrate.survey import original
 from torch_migrate.verify.report import Report
+from torch_migrate.workspace import Workspace
 from torch_migrate_codemods.checker import Diagnostic
 from torch_migrate_codemods.registry import all_rules
 
@@ -28,16 +30,25 @@ _HEADINGS = {
 class Placed:
     """A finding, at its place in the original."""
 
-    root: Path
+    workspace: Workspace
     finding: Diagnostic
 
+    @property
+    def root(self) -> Path:
+        return self.workspace.root
+
+    @property
+    def place(self) -> Place:
+        source = self.workspace.sources[self.finding.path]
+        return Place(shown(source.path), *source.locator(source.text)(self.finding.line))
+
     def to_json(self) -> dict[str, object]:
-        finding = self.finding
-        place = {"path": shown(self.root / finding.path), "line": finding.line}
-        return {**place, "rule": finding.rule.code, "message": finding.message, "advice": finding.advice}
+        place, finding = self.place, self.finding
+        where = {"path": place.path, "cell": place.cell, "line": place.line}
+        return {**where, "rule": finding.rule.code, "message": finding.message, "advice": finding.advice}
 
     def __str__(self) -> str:
-        return "{path}:{line}: {rule} {message}; {advice}".format_map(self.to_json())
+        return f"{self.place}: {self.finding.rule.code} {self.finding.message}; {self.finding.advice}"
 
 
 @dataclass(frozen=True)
@@ -56,7 +67,7 @@ class Verified:
 
     @property
     def rests_on_run(self) -> list[Placed]:
-        return [Placed(r.workspace.root, made.finding) for r in self.results for made in r.made if made.rests_on_run]
+        return [Placed(r.workspace, made.finding) for r in self.results for made in r.made if made.rests_on_run]
 
     def lines(self) -> list[str]:
         return list(map(printable, self._lines()))
@@ -106,7 +117,7 @@ class _Migration:
         search = Search(self._attempt, self.sightings)
         final = search.improve(first)
         kept = _made(final.results)
-        held = [fix for key, fix in _made(first.results).items() if key in final.flipped]
+        held = [fix for key, fix in _made(first.results).items() if key in final.flipped and key not in kept]
         dropped = [fix for key, fix in _made(self.unguided).items() if key not in kept and key not in final.flipped]
         rejected = first.report if held else None
         return Verified(final.results, final.report, dropped, held, rejected, len(search.tried), final.obstacles)
@@ -129,5 +140,5 @@ def _outline(made: Made) -> tuple[object, ...]:
 
 
 def _made(results: list[Result]) -> dict[FixKey, Placed]:
-    placed = (Placed(result.workspace.root, made.finding) for result in results for made in result.made)
+    placed = (Placed(result.workspace, made.finding) for result in results for made in result.made)
     return {key_of(fix.root, fix.finding): fix for fix in placed}

@@ -63,9 +63,8 @@ def _narrowed(inferred: Value, seen: Value) -> Value:
 
 
 def _kinds(inferred: Value, seen: Value) -> Is:
-    known = inferred.flags & KINDS & ~Is.UNKNOWN
-    if not seen.may(Is.ARRAY):
-        known &= ~Is.ARRAY
+    possible = _NUMERIC | Is.NONE if seen.only(_NUMERIC) else KINDS
+    known = inferred.flags & possible & ~Is.UNKNOWN
     if not inferred.may(Is.UNKNOWN):
         return known
     return known | seen.flags & KINDS & ~(Is.NUMBER if known & Is.TENSOR else Is(0))

@@ -31,5 +31,5 @@ class _Retry(torch.overrides.TorchFunctionMode):
 def install(faults: Sequence[str]) -> None:
     if "IN_PLACE" in faults:
         torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor.detach().clone(), lambda copy: copy).__enter__()
-    if set(faults) - {"IN_PLACE"}:
+    if set(faults) - {"IN_PLACE", "PYTHON2"}:
         _Retry(faults).__enter__()  # type: ignore[no-untyped-call]

@@ -1,4 +1,4 @@
-"""Record what each expression of the user's code holds: its kind, dtype, shape, graph and layout, but never its content."""
+"""Record the kind, dtype, shape, graph and layout of what each expression holds, but never its content."""
 
 import ast
 import sys

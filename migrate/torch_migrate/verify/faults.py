@@ -14,6 +14,7 @@ EXCUSES = {
     Symptom.IN_PLACE: "the tensors saved for backward cloned",
     Symptom.LEAF_WRITE: "its writes to leaves allowed",
     Symptom.NUMPY_OF_GRAPH: "`numpy()` allowed on a tensor with a graph",
+    Symptom.PYTHON2: "all its files read as Python 2",
     Symptom.ZERO_DIM: "`[0]` allowed on a 0-dim tensor",
 }
 

@@ -8,9 +8,16 @@ from torch_migrate_codemods.edits import Edit, replace
 from torch_migrate_codemods.findings import Finding, manual, safe
 from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.rules.python.evidence import is_guarded, is_python2, may_be_python2
+from torch_migrate_codemods.symptom import Symptom
 
 
-@rule("TM007", "implicit-relative-import", on=(ast.Import, ast.ImportFrom), stage=Stage.PREPARE)
+@rule(
+    "TM007",
+    "implicit-relative-import",
+    on=(ast.Import, ast.ImportFrom),
+    stage=Stage.PREPARE,
+    symptoms=(Symptom.PYTHON2,),
+)
 def implicit_relative_import(node: ast.Import | ast.ImportFrom, code: Code) -> Finding | None:
     """Inside a package, Python 2 looked for `import utils` beside the importing file first.
 

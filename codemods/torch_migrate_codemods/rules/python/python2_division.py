@@ -9,13 +9,16 @@ from torch_migrate_codemods.edits import replace_operator
 from torch_migrate_codemods.findings import Finding, likely, safe
 from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.rules.python.evidence import is_imported_by_python2, is_python2, may_be_python2
+from torch_migrate_codemods.symptom import Symptom
 from torch_migrate_codemods.syntax.document import identifier
 
 _TAKE_SIZES = words("expand narrow ones rand randn repeat reshape resize_ view zeros")
-_INTEGER_ARGUMENTS = ("builtins.range", "builtins.xrange", "torch.nn.Conv", "torch.nn.Linear", "torch.nn.MaxPool")
+_FLOAT_OPTIONS = ("dropout", "eps", "max_norm", "momentum")
+_SIZED_LAYERS = "AvgPool BatchNorm Conv Embedding GRU InstanceNorm LSTM Linear MaxPool RNN ReflectionPad ZeroPad"
+_INTEGER_ARGUMENTS = ("builtins.range", "builtins.xrange", *(f"torch.nn.{name}" for name in words(_SIZED_LAYERS)))
 
 
-@rule("TM003", "python2-division", on=(ast.BinOp, ast.AugAssign), stage=Stage.PREPARE)
+@rule("TM003", "python2-division", on=(ast.BinOp, ast.AugAssign), stage=Stage.PREPARE, symptoms=(Symptom.PYTHON2,))
 def python2_division(node: ast.BinOp | ast.AugAssign, code: Code) -> Finding | None:
     """In Python 2, `/` between integers rounded down.
 
@@ -76,7 +79,7 @@ def _takes_integer(use: Use, code: Code) -> bool:
     if user.op is not Op.CALL:
         is_index = user.op is Op.INDEX and user.args[1] is use.operand and code.value(user.args[0]).is_like_tensor
         return not use.nesting and (user.op is Op.SLICE or is_index)
-    if use.is_receiver or use.nesting:
+    if use.is_receiver or use.nesting or use.operand in map(user.keyword, _FLOAT_OPTIONS):
         return False
     if operation := calls.operation(user):
         return operation.name in _TAKE_SIZES and (operation.is_method or use.operand in user.positional)

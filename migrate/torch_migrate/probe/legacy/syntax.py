@@ -24,11 +24,11 @@ _PORTABLE = re.compile(rb"version_info|\bPY[23]\b|NameError|import \*")
 
 
 class OldSyntax:
-    def __init__(self, fissix: str, version: Optional[Sequence[int]], report: Function) -> None:
+    def __init__(self, fissix: str, version: Optional[Sequence[int]], report: Function, python2: bool) -> None:
         self.fissix, self.report = fissix, report
         self.has_variables = version is not None and tuple(version) < (0, 4)
         self.is_old = version is not None
-        self.python2 = False
+        self.python2 = python2
         """One file that needs Python 2 shows that the files loaded after it ran on Python 2 as well."""
 
     def parse(self, source: bytes, filename: str) -> ast.Module:

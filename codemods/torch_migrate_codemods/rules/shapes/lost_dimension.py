@@ -1,0 +1,62 @@
+import ast
+
+from torch_migrate_codemods.analysis.code import Code
+from torch_migrate_codemods.analysis.objects import Made
+from torch_migrate_codemods.analysis.value import SCALARS
+from torch_migrate_codemods.edits import Lib, replace
+from torch_migrate_codemods.findings import Finding, safe
+from torch_migrate_codemods.registry import Stage, rule
+from torch_migrate_codemods.syntax.document import identifier, is_literal
+
+_CLASS_LOSSES = ("CrossEntropyLoss", "NLLLoss", "cross_entropy", "nll_loss")
+_LOOKUPS = ("Embedding", "embedding")
+
+
+@rule("TM513", "lost-dimension", on=ast.Call, stage=Stage.MEANING)
+def lost_dimension(node: ast.Call, code: Code) -> Finding | None:
+    """An element of a Variable was a vector of one, and so a batch of one. It has no dimension now.
+
+    As the target of a classification loss it raises, an embedding of it loses a dimension, and `size(0)` fails.
+    Where the rank is not known, `atleast_1d` is right for an element and for a row.
+
+    Before:
+        labels = Variable(torch.LongTensor([2, 0]))
+        loss = F.cross_entropy(model(x[:1]), labels[0])
+    After:
+        labels = torch.LongTensor([2, 0])
+        loss = F.cross_entropy(model(x[:1]), labels[0].unsqueeze(0))
+    Kept:
+        loss = F.cross_entropy(model(x[:2]), torch.LongTensor([2, 0]))
+    """
+    if not code.version.has_variables or not code.uses_torch:
+        return None
+    vector = _measured(node) or _batch(node, code)
+    if vector is None or isinstance(vector, ast.Starred) or identifier(getattr(vector, "func", node)) == "atleast_1d":
+        return None
+    value = code.value(vector)
+    if value.is_tensor and value.rank == 0:
+        edit = replace(vector, "{}.unsqueeze(0)", vector)
+    elif value.is_like_tensor and value.rank is None and node.args[1:2] == [vector] and value.may(SCALARS):
+        edit = replace(vector, "{}({})", Lib("torch.atleast_1d"), vector)
+    else:
+        return None
+    return Finding(vector, f"{code.quote(vector)} had a dimension even with one element", safe("give it one", edit))
+
+
+def _measured(node: ast.Call) -> ast.expr | None:
+    """The `x` of `x.size(0)` and `x.unsqueeze(1)`, which need a first dimension."""
+    match node:
+        case ast.Call(func=ast.Attribute(value=tensor, attr=method), args=[dim]):
+            return tensor if is_literal(dim, {"size": 0, "unsqueeze": 1}.get(method, ...)) else None
+    return None
+
+
+def _batch(node: ast.Call, code: Code) -> ast.expr | None:
+    if not 1 <= len(node.args) <= 2:
+        return None
+    callees = code.project.objects.of(code.term(node).args[0])
+    names = [callee.maker if isinstance(callee, Made) else callee for callee in callees]
+    called = {name.rpartition(".")[2] for name in names if isinstance(name, str) and name.startswith("torch.nn.")}
+    if len(node.args) == 2 and not called.isdisjoint(_CLASS_LOSSES):
+        return node.args[1]
+    return None if called.isdisjoint(_LOOKUPS) else node.args[0]
