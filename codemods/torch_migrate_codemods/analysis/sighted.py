@@ -41,8 +41,10 @@ def _refined(inferred: Value, seen: Value | None, unguided: Value) -> Value:
     if not value.may(Is.TENSOR | Is.UNKNOWN):
         return value
     graphs = (inferred.flags | unguided.flags) & GRAPHS
-    if seen and seen.may(_NUMERIC) and graphs & Is.UNTRACED:
-        graphs = graphs & ~Is.UNTRACED | seen.flags & GRAPHS
+    if seen and seen.only(_NUMERIC) and not seen.may(GRAPHS):
+        graphs = Is(0)
+    elif seen and graphs & Is.UNTRACED:
+        graphs |= seen.flags & GRAPHS
     return value.with_flags(graphs, without=GRAPHS)
 
 

@@ -38,7 +38,7 @@ def _start(settings: Settings) -> None:
 
 def _start_recording(settings: Settings, scratch: str) -> Trace:
     trace = Trace(os.path.join(scratch, "trace"))
-    trace.event("start")
+    trace.event("start", excused=settings.excuse)
     files = shadow.Shadow(scratch)
     origin.mirror = files.mirror
     shadow.install(files)

@@ -40,6 +40,8 @@ def predicted_crash(run: Run, predictions: Iterable[Prediction]) -> Fault | None
     crash = run.trace.first("crash")
     message = crash["error"] if crash else run.output  # a test runner prints the errors that it catches
     faults = (Fault(prediction, s) for prediction in _executed(run, predictions) for s in prediction.symptoms)
+    if any("PYTHON2" in event["excused"] for event in run.trace.events("start")):
+        faults = (fault for fault in faults if fault.symptom is not Symptom.PYTHON2)
     return next((fault for fault in faults if re.search(fault.symptom.value, message)), None)
 
 

@@ -18,6 +18,7 @@ _REDUCTIONS = "sum prod mean std var norm min max median all any"
 _TO_NUMBER = {*_REDUCTIONS.split(), "__getitem__", "dot", "dist", "trace"}
 # These came with 0.4 or later, so code that uses them counts on what they give today.
 _MODERN = {"tensor", "as_tensor", "new_tensor", "scalar_tensor", "argmax", "argmin", "requires_grad_"}
+_WITH_OUT = "abs add addmm bmm clamp div exp index_select log mean mm mul neg norm pow sigmoid sign sqrt sub sum tanh"
 _SHAPING = re.compile("view|reshape|flatten|expand|repeat|new|cat|stack|__getitem__")
 _IN_PLACE_OPERATORS = {f"__i{name}__" for name in ["add", "sub", "mul", "truediv", "mod", "pow", "and", "or", "xor"]}
 
@@ -169,3 +170,17 @@ def detach_views_in_place() -> None:
         kind = kind_of(tensor)
         torch._C._swap_tensor_impl(tensor, tensor.data)
         return mark(tensor, kind)
+
+
+@until(0, 4)
+def methods_with_out() -> None:
+    """A tensor's methods took `out=`, like the functions."""
+
+    def with_out(name: str) -> Function:
+        def call(function: Function, *args: Any, **kwargs: Any) -> Any:
+            return (getattr(torch, name) if "out" in kwargs else function)(*args, **kwargs)
+
+        return call
+
+    for name in _WITH_OUT.split():
+        handles(name)(with_out(name))
