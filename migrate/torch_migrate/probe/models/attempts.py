@@ -3,7 +3,6 @@
 import linecache
 import re
 import sys
-import traceback
 from types import FrameType
 from typing import Any, Dict, List, Optional, Set, Tuple
 
@@ -52,9 +51,12 @@ class Attempt:
         self.stage = BUILDING
         self.lines: Set[Tuple[str, int]] = set()
         self.layers_passed = 0
+        self.has_convolved = self.has_gradient = False
         self.error = ""
         self.places: List[Tuple[str, int]] = []
         """The user's lines on the way to the error."""
+        self.instruction = 0
+        """How far into its function the last of them got, which tells two errors on one line apart."""
         self.scope: Dict[str, Any] = {}
         """The variables at the last of them."""
         self.layer: Optional[Tuple[Any, Tuple[Any, ...]]] = None
@@ -63,8 +65,8 @@ class Attempt:
         """Where in the guess each input tensor is, by its id."""
 
     @property
-    def progress(self) -> Tuple[int, int]:
-        return self.stage, len(self.lines) + self.layers_passed
+    def progress(self) -> Tuple[int, ...]:
+        return self.stage, len(self.lines) + self.layers_passed, self.instruction
 
     def words(self) -> List[str]:
         """The names on the lines that led to the error, the nearest first."""
@@ -77,6 +79,8 @@ class Bench:
     def __init__(self, harness: Harness) -> None:
         self.harness = harness
         self.harvest = Harvest()
+        self.used: Set[str] = set()
+        """The files whose functions ran in an attempt that succeeded."""
         self._built: Any = None
         self._attempt = Attempt(group("(", ()), Recipe())
         wrap(torch.nn.Module, "__call__", self._call)
@@ -119,11 +123,13 @@ class Bench:
             raise Unfit("it gives no numbers")
         if any(torch.isnan(output).any() for output in outputs):
             raise Unfit("it gives NaN")
+        attempt.has_gradient = any(output.requires_grad for output in outputs)
         attempt.stage, self._built, harness.model = DIFFERENTIATING, None, None
         self.harvest.begin()
         harness.run(recipe, self._check_gradients)
         attempt.stage = DONE
         self.harvest.keep()
+        self.used.update(origin.real_path(path) for path, _ in attempt.lines)
 
     def _weights(self) -> List[Any]:
         return list(self.harness.model.parameters()) if isinstance(self.harness.model, torch.nn.Module) else []
@@ -136,9 +142,13 @@ class Bench:
     def _note(self, attempt: Attempt, error: BaseException) -> None:
         kind = "" if isinstance(error, (Unfit, limits.OutOfTime)) else type(error).__name__ + ": "
         attempt.error = kind + str(error)
-        frames = [each for each in traceback.walk_tb(error.__traceback__) if _is_source(each[0])]
-        attempt.places = [(frame.f_code.co_filename, line) for frame, line in frames]
-        attempt.scope = {**frames[-1][0].f_globals, **frames[-1][0].f_locals} if frames else {}
+        entry = error.__traceback__
+        while entry:
+            if _is_source(entry.tb_frame):
+                attempt.places.append((entry.tb_frame.f_code.co_filename, entry.tb_lineno))
+                attempt.instruction = entry.tb_lasti
+                attempt.scope = {**entry.tb_frame.f_globals, **entry.tb_frame.f_locals}
+            entry = entry.tb_next
 
     def _enter(self, frame: FrameType, event: str, argument: Any) -> Any:
         if not _is_source(frame):
@@ -156,6 +166,7 @@ class Bench:
         self, call, module = args[:3]
         if not layers.is_layer(module):
             return call(*args[2:], **kwargs)
+        self._attempt.has_convolved |= type(module).__name__.endswith(("2d", "3d"))
         try:
             if layers.lacks_batch(module, args[3:]):
                 raise Unfit(f"{type(module).__name__} gets an input of the wrong rank")

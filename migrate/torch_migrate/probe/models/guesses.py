@@ -1,6 +1,7 @@
 """First guesses at arguments, from their names and from what the project's source says."""
 
 import inspect
+import linecache
 import os
 import re
 from typing import Any, Dict, List, Sequence, Tuple
@@ -22,7 +23,8 @@ _FLAG = (
     r"(^|_)(is|use|has|with|no|do|if|add|return|share|shared|tie|tied|fix|freeze|enable)_|bidir|birnn|^bias$|cuda"
     r"|^(train|training|test|eval|bn|batch_?norm|batch_first|pretrained|inplace|residual|verbose|debug|gpu|affine)$"
 )
-_MASK = r"mask"
+_IMAGE_SIZE = r"(^i|im|img|image|crop)_?(size|width|height)"
+_USED_AS_MASK = re.compile(r"masked_|mask\w*(\.data)?\)?\.(float|long|type_as|eq)\(|\[\w*mask\w*\]")
 _INDICES = (
     r"(^|_)(ids?|idx|idxs|index|indices|tokens?|words?|chars?|labels?|tags?|pos|positions?|captions?|sentences?"
     r"|actions|classes)(_|$)"
@@ -53,14 +55,14 @@ _SETTINGS: Sequence[Tuple[str, List[Value]]] = [
     (r"kernel|^k_?size|^ks?$|filter_(size|width)", _texts(3, 1)),
     (r"(shape|_dims|sizes)$", [group("(", _texts(SIZE, SIZE)), group("(", _texts(3, 32, 32)), text(SIZE)]),
     (r"layers?$|depth|heads?$|blocks?$|stack|repeat|factor|scale|hops?$", _texts(2, 1, SIZE)),
-    (r"(^i|im|img|image|crop)_?(size|width|height)", _texts(32, 64, 28)),
+    (_IMAGE_SIZE, _texts(32, 64, 28)),
     (r"max_?(seq_?)?len|max_seq|seq_?len", _texts(SIZE, 16)),
     (r"", _texts(SIZE, 1, 2, 16, 64)),
 ]
 _INPUTS: Sequence[Tuple[str, List[Value]]] = [
     (r"^(batch_?size|bsz?|n_?batch|batch_num|n|k|size|num_\w+|n_\w+|max_\w+|\w*steps?)$", _texts(SIZE, 1)),
     (r"len(gth)?s?$", [group("[", _texts(*[SIZE] * SIZE)), tensor([SIZE], f"long:{SIZE}:{SIZE + 1}"), text(SIZE)]),
-    (_MASK, [tensor([SIZE] * rank, kind) for kind in ("mask", "unit:const") for rank in (2, 3)]),
+    (r"mask", [tensor([SIZE] * rank, kind) for kind in ("unit:const", "mask") for rank in (2, 3)]),
     (_FLAG, _texts(False, True)),
     (r"drop|ratio|prob$|^(p|eps\w*|alpha|beta|gamma|tau|temp\w*|lambda?\w*|scale)$", _texts(0.5, 1)),
     (r"^(i|t|dim|axis|epoch|iter\w*|level|stage)$", _texts(1, 0)),
@@ -74,9 +76,8 @@ _STATE = r"hid|state|^(h|hx|hc|h0|h_0|prev\w*)$"
 _MAKES_STATE = r"(?i)(init|zero|new|begin|default|blank).*(hid|state)|(hid|state).*init"
 
 
-def _by_name(table: Sequence[Tuple[str, List[Value]]], name: str) -> List[Value]:
-    snake = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
-    return next(values for pattern, values in table if re.search(pattern, snake))
+def is_image_size(name: str) -> bool:
+    return bool(re.search(_IMAGE_SIZE, name.lower()))
 
 
 def parameters(function: Any, skip: int = 1) -> List[inspect.Parameter]:
@@ -101,19 +102,31 @@ class Guesser:
         """What the project gives to or compares with each name."""
         self.classes: List[str] = hints["classes"]
         self.image_sizes: List[int] = hints["image_sizes"]
+        self.flags: List[str] = hints["flags"]
+        """The names that its file tests for truth."""
+        self._has_masks = bool(_USED_AS_MASK.search("".join(linecache.getlines(harness.module.__file__ or ""))))
         self.is_small = False
         """Whether to prefer equal sizes to the project's own."""
 
     def settings_for(self, name: str) -> List[Value]:
         """For a constructor's argument, a field of a namespace or a global."""
-        known, usual = self.settings.get(name, []), _by_name(_SETTINGS, name)
+        known, usual = self.settings.get(name, []), self._usual(_SETTINGS, name)
+        if not is_image_size(name):  # the large sizes come second, since they cost time
+            known = [text(16), *known] if known and (known[0].number or 0) >= 200 else known
         if usual[0] == NAMESPACE or (self.is_small and all(value.number is not None for value in known)):
             return [*usual[:1], *known, *usual[1:]]
         return [*known, *usual]
 
     def inputs_for(self, name: str) -> List[Value]:
         makers = self.calls_of(_MAKES_STATE) if re.search(_STATE, name.lower()) else []
-        return [*makers, *_by_name(_INPUTS, name)]
+        return [*makers, *self._usual(_INPUTS, name)]
+
+    def _usual(self, table: Sequence[Tuple[str, List[Value]]], name: str) -> List[Value]:
+        snake = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+        pattern, values = next(row for row in table if re.search(row[0], snake))
+        if pattern == "mask" and self._has_masks:  # or else it is multiplied, and a float is what callers pass
+            return sorted(values, key=lambda value: value.text != "mask")
+        return [*_texts(False, True), *values] if not pattern and name in self.flags else values
 
     def calls_of(self, pattern: str) -> List[Value]:
         """Calls of the model's methods of such names."""
@@ -122,7 +135,7 @@ class Guesser:
 
     def call(self, method: str, function: Any, given: Sequence[Value] = ()) -> Value:
         def first(name: str) -> Value:
-            return (self.inputs_for(name) if method == "forward" else _by_name(_INPUTS, name))[0]
+            return (self.inputs_for(name) if method == "forward" else self._usual(_INPUTS, name))[0]
 
         parts = _bound(parameters(function), given, first, spread=1)
         return group("model" if method == "forward" else "model." + method, parts)
@@ -136,7 +149,7 @@ class Guesser:
         places = [place for place in dict.fromkeys([*others, *alike]) if place != own]
         return [self.completed(group(CLASS + place, ())) for place in places[:4]]
 
-    def completed(self, value: Value, name: str = "", depth: int = 0) -> Value:
+    def completed(self, value: Value, name: str = "") -> Value:
         """The value with a guess for all that is unknown, and with an entry for every parameter of its classes."""
         name = value.name or name
         if value.text == UNKNOWN:
@@ -148,7 +161,7 @@ class Guesser:
                 return value.put((), self.settings_for(name)[0])
             value = value._replace(text=self._reference(value.text[1:], kind))
             parts = parts if parts is None else _bound(_constructor(kind), parts, lambda _: text(UNKNOWN), spread=0)
-        return value._replace(parts=parts and tuple(self.completed(part, name, depth + 1) for part in parts))
+        return value._replace(parts=parts and tuple(self.completed(part, name) for part in parts))
 
     def _class(self, place: str) -> Any:
         path, _, name = place.rpartition(":")

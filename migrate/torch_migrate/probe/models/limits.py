@@ -26,20 +26,20 @@ class _NoWeights(dict):  # type: ignore[type-arg]
 
 @contextlib.contextmanager
 def seconds(limit: Optional[float]) -> Iterator[None]:
-    """Raise OutOfTime after `limit`. Inside another limit, only that one holds."""
-    if limit is None or signal.getitimer(signal.ITIMER_REAL)[0]:
+    """Raise OutOfTime after `limit` of processor time, which a busy machine leaves the same. An outer limit wins."""
+    if limit is None or signal.getitimer(signal.ITIMER_PROF)[0]:
         yield
         return
 
     def expire(*_: Any) -> None:
         raise OutOfTime(f"it takes more than {limit:.0f} s")
 
-    signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, limit)
+    signal.signal(signal.SIGPROF, expire)
+    signal.setitimer(signal.ITIMER_PROF, limit)
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def limit_memory(megabytes: int) -> None:

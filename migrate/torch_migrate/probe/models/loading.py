@@ -6,6 +6,7 @@ Nothing stands in for a failed import or assignment. Its names stay unbound, so 
 import ast
 import contextlib
 import copy
+import hashlib
 import importlib
 import importlib.machinery
 import importlib.util
@@ -16,6 +17,7 @@ from types import ModuleType
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from .. import origin, sources
+from ..legacy.syntax import OldSyntax
 from ..patching import Function, provide, wrap
 from . import limits
 from .slicing import DEFINITIONS, IMPORTS, Slice, blocks, bound_names, is_main_block
@@ -93,9 +95,7 @@ class Loader:
         if path == self.path:
             _open_up(tree, self.name)
         needed = Slice(tree.body, self.wanted.get(path, ["*"]))
-        for node in ast.walk(tree):
-            if isinstance(node, DEFINITIONS):
-                self._tolerate_imports(node, path)
+        self._tolerate_imports(tree.body, path)
         self._rewrite(tree.body, needed, path, is_tolerant=True)
         if has_list and not path.endswith("__init__.py"):  # a package's list may name modules that are not yet loaded
             pruning = ast.parse("__all__ = [n for n in globals().get('__all__', ()) if n in globals()]").body[0]
@@ -116,9 +116,12 @@ class Loader:
                     self._rewrite(inner, needed, path, is_tolerant and not expects_errors)
                 block += self._tolerated(statement, path) if is_tolerant else [statement]
 
-    def _tolerate_imports(self, definition: Any, path: str) -> None:
-        body = (self._tolerated(each, path) if isinstance(each, IMPORTS) else [each] for each in definition.body)
-        definition.body = [statement for group in body for statement in group]
+    def _tolerate_imports(self, block: List[ast.stmt], path: str) -> None:
+        """Those that functions and classes make for themselves."""
+        for definition in (each for each in block if isinstance(each, DEFINITIONS)):
+            self._tolerate_imports(definition.body, path)
+            body = (self._tolerated(each, path) if isinstance(each, IMPORTS) else [each] for each in definition.body)
+            definition.body = [statement for group in body for statement in group]
 
     def _tolerated(self, statement: ast.stmt, path: str) -> List[ast.stmt]:
         parts = [statement]
@@ -141,6 +144,21 @@ class Loader:
         except (Exception, SystemExit, limits.OutOfTime) as error:
             failure = Failure(path, line, names, f"{type(error).__name__}: {error}")
             self.failures += [failure] if failure not in self.failures else []
+
+
+def keep_translations(folder: str) -> None:
+    """Translating Python 2 takes longer than most classes do, so one run leaves it to the next."""
+
+    def translate(original: Function, syntax: Any, *question: Any) -> str:
+        path = os.path.join(folder, "translation-" + hashlib.sha256(repr(question).encode()).hexdigest())
+        if not os.path.exists(path):
+            with open(path + ".new", "wb") as new:
+                new.write(original(syntax, *question).encode())
+            os.replace(path + ".new", path)
+        with open(path, "rb") as file:
+            return file.read().decode()
+
+    wrap(OldSyntax, "_refactor", translate)
 
 
 def _import_path(path: str) -> Tuple[str, List[str]]:

@@ -6,7 +6,7 @@ from typing import Any, Dict
 from .. import settings, trace
 from . import limits
 from .harness import Harness
-from .loading import Loader
+from .loading import Loader, keep_translations
 from .recipe import Recipe
 from .solving import Solver
 
@@ -22,6 +22,7 @@ def main(task: Dict[str, Any]) -> None:
         limits.limit_memory(task["megabytes"])
     skipped = limits.stay_offline()
     limits.use_default_arguments(task["path"])
+    keep_translations(given.scratch or "")
     loader = Loader(task["root"], task["path"], task["name"], task["wanted"])
     try:
         harness, recipe = Harness(loader, given.device), Recipe(*task["recipe"])

@@ -6,7 +6,7 @@ from typing import Iterator, List, Tuple
 import torch
 
 from . import resizing
-from .attempts import BUILDING, CALL, GLOBALS, SETUP, Attempt
+from .attempts import BUILDING, CALL, CONSTRUCTOR, GLOBALS, SETUP, Attempt
 from .guesses import NAMESPACE, SIZE, Guesser, own_methods
 from .values import OMITTED, Path, Value, group, named, tensor, text
 
@@ -34,6 +34,7 @@ class Moves:
 
         def distance(slot: Tuple[Path, Value]) -> int:
             names = [self.guess.at(slot[0][:end]).name for end in range(2, len(slot[0]) + 1)]
+            names += [word for word in words if attempt.sources.get(id(attempt.scope.get(word))) == slot[0]]
             return min((words.index(name) for name in names if name in words), default=len(words))
 
         self.slots = sorted(slots, key=distance)
@@ -75,12 +76,12 @@ class Moves:
                 for field in self._guesses(path, attribute)[:1] if _type_name(value) == owner else ():
                     yield self.guess.put(path, value.adding(named(attribute, field, True)))
         for path, value in [slot for slot in self.suspects + self.slots if _type_name(slot[1]) == owner][:4]:
-            options = self.guesser.instances_for(value.name, attribute) if path[0] != GLOBALS else []
+            options = self.guesser.instances_for(value.name, attribute) if path[0] == CONSTRUCTOR else []
             options += [tensor([SIZE, SIZE], "float" if path[0] == CALL else "plain")] * hasattr(
                 torch.Tensor, attribute
             )
             options += [group("{", ())] * hasattr(dict, attribute) + [text("'a'")] * hasattr(str, attribute)
-            options += _LAYERS[:4] * (path[0] != GLOBALS)
+            options += _LAYERS[:4] * (path[0] == CONSTRUCTOR)
             options.insert(
                 len(options) - 4, NAMESPACE.adding(named(attribute, self._guesses(path, attribute)[0], True))
             )

@@ -9,17 +9,18 @@ import torch
 
 from ..names import tensors_in
 from . import layers
-from .attempts import CALL, CONSTRUCTOR, Attempt
+from .attempts import CALL, CALLING, CONSTRUCTOR, SETUP, Attempt
 from .guesses import SIZE
-from .values import Path, Value, tensor, text
+from .values import Path, Value, group, tensor, text
 
 _SIDES = (32, 28, 64, 224, 84, 128, 256, 96, 48, 42, 80, 227, 299, 300, 112, 16, 8, 4, 1)
 _MOST_ELEMENTS = 1 << 23
+_TOO_SMALL = r"too small|can't be greater|more than 1|should be less"
 _KINDS = (
     (r"[Ii]nd(ex|ices)|Long|int64|[Tt]arget|integ", (f"long:{SIZE}", "long:2", "long:1")),
     (r"mask|[Bb]ool|Byte|condition", ("mask", "keep")),
     (r"NaN|between 0 and 1|probabilit|domain|>= 0|negative", ("unit", f"long:1:{SIZE}", "keep", "mask", "unit:const")),
-    (r"plain tensor|requires grad|requires_grad|not differentiable", ("const", "plain")),
+    (r"plain tensor|requires grad|requires_grad|not differentiable|'backward'|implement.*backward", ("const", "plain")),
     (r"[Dd]ouble", ("double",)),
     (r"[Ss]parse", ("sparse",)),
     (r"[Ff]loat|dtype", ("float", "unit:const")),
@@ -53,9 +54,11 @@ def sizes(attempt: Attempt, slots: Slots, image_sizes: Sequence[int]) -> Iterato
     guess, pairs = attempt.guess, _pairs(attempt)
     tensors = [(path, value) for path, value in slots if value.shape]
     numbers = [(path, value) for path, value in slots if value.number is not None]
-    is_spatial = any(len(value.shape or ()) > 3 for _, value in tensors) and "channels" not in attempt.error
+    has_images = attempt.has_convolved and any(len(value.shape or ()) > 3 for _, value in tensors)
+    is_spatial = has_images and "channels" not in attempt.error
+    pairs = [] if is_spatial and re.search(_TOO_SMALL, attempt.error) else pairs
     if is_spatial:
-        yield from itertools.islice(_sides(guess, tensors, pairs, image_sizes), 5)
+        yield from itertools.islice(_sides(guess, tensors, pairs, image_sizes), 7)
     for have, want in pairs:
         for path, value in tensors:
             yield from (guess.put(path, new) for new in _resized(value, have, want))
@@ -100,9 +103,13 @@ def _sides(guess: Value, tensors: Slots, pairs: Sequence[Tuple[int, int]], known
     """Other sizes for the images. A layer that is n times too wide asks for a side about √n times as long."""
     images = [(path, value.shape) for path, value in tensors if value.shape and len(value.shape) > 3]
     side = images[0][1][-1]
-    estimate = side * math.sqrt(pairs[0][1] / pairs[0][0]) if pairs and "too small" not in str(pairs) else side * 2
-    usual = sorted(dict.fromkeys([*known, *_SIDES]), key=lambda each: abs(math.log(each / estimate)))
-    for new in [*usual[:3], max(round(estimate), 1), side * 2, *usual[3:]]:
+    usual = list(dict.fromkeys([*known, *_SIDES]))
+    sides = [each for each in usual if each > side]
+    if pairs:
+        estimate = side * math.sqrt(pairs[0][1] / pairs[0][0])
+        usual.sort(key=lambda each: abs(math.log(each / estimate)))
+        sides = [*usual[:5], max(round(estimate), 1), *usual[5:]]
+    for new in sides:
         yield guess.put_all(
             (path, guess.at(path)._replace(shape=(min(shape[0], 2) if new > 64 else shape[0], *shape[1:-2], new, new)))
             for path, shape in images
@@ -113,14 +120,19 @@ def _sides(guess: Value, tensors: Slots, pairs: Sequence[Tuple[int, int]], known
 def ranks(attempt: Attempt, slots: Slots) -> Iterator[Value]:
     guess, tensors = attempt.guess, [(path, value) for path, value in slots if value.shape]
     for change in (1, -1, 2):
-        yield from (guess.put(path, _ranked(value, change)) for path, value in tensors[:1])
-        yield guess.put_all((path, _ranked(value, change)) for path, value in tensors)
-        yield from (guess.put(path, _ranked(value, change)) for path, value in tensors[1:])
+        yield from (guess.put_all((path, _ranked(value, change)) for path, value in each) for each in _sets(tensors))
     for path, value in tensors:
         yield from (guess.put(path, tensor(shape, value.text)) for shape in ([SIZE, 3, 32, 32], [1], [SIZE, 1, 28, 28]))
     for axis in (0, 1, -1):
-        yield guess.put_all((path, _with(value, axis, 1)) for path, value in tensors if _size(value, axis))
-        yield from (guess.put(path, _with(value, axis, 1)) for path, value in tensors if _size(value, axis))
+        sets = _sets([(path, value) for path, value in tensors if _size(value, axis)])
+        yield from (guess.put_all((path, _with(value, axis, 1)) for path, value in each) for each in sets)
+
+
+def _sets(tensors: Slots) -> List[Slots]:
+    """What to change together: the first tensor with those in its bracket, all tensors, and then the others so."""
+    brackets = [[slot for slot in tensors if slot[0][:-1] == path[:-1] and len(path) > 2] for path, _ in tensors]
+    own: List[Slots] = [bracket or [slot] for bracket, slot in zip(brackets, tensors)]
+    return [*own[:1], tensors, *own[1:], *([slot] for slot in tensors)]
 
 
 def kinds(attempt: Attempt, slots: Slots) -> Iterator[Value]:
@@ -129,6 +141,8 @@ def kinds(attempt: Attempt, slots: Slots) -> Iterator[Value]:
         fitting = [(path, value._replace(text=kind)) for path, value in tensors if _may_become(value, kind)]
         yield from (guess.put(path, value) for path, value in fitting)
         yield guess.put_all(fitting)
+        if kind == "double" and attempt.stage == CALLING:
+            yield guess.put_all(fitting).put((SETUP,), group("[", [text("model.double()")]))
 
 
 def _may_become(value: Value, kind: str) -> bool:
@@ -158,4 +172,4 @@ def _ranked(value: Value, change: int) -> Value:
     shape = value.shape or ()
     if change < 0:
         return value._replace(shape=shape[:-2] + shape[-1:] if len(shape) > 2 else shape[:1])
-    return value._replace(shape=shape[:-1] + (SIZE,) * change + shape[-1:]) if len(shape) + change <= 5 else value
+    return value._replace(shape=shape[:-1] + (SIZE,) * change + shape[-1:]) if len(shape) + change <= 4 else value

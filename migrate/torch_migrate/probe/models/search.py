@@ -3,10 +3,11 @@
 import collections
 import heapq
 import itertools
+import re
 import time
-from typing import Dict, List, Optional, Set, Tuple
+from typing import Dict, List, Optional, Sequence, Set, Tuple
 
-from .attempts import CALL, CONSTRUCTOR, DONE, GLOBALS, SETUP, Attempt, Bench
+from .attempts import CALL, CONSTRUCTOR, DIFFERENTIATING, DONE, GLOBALS, SETUP, Attempt, Bench
 from .guesses import Guesser
 from .moves import Moves
 from .recipe import Recipe
@@ -18,20 +19,38 @@ _PATIENCE = 60
 """After this many attempts from one level of progress, the levels below it get their turn."""
 _MOST_MOVES = 80
 
-Progress = Tuple[int, int]
+_PROCESSOR_SHARE, _CLOCK_SHARE = 1 / 8, 1 / 2
+"""The parts of a run's time limit after which the search ends. The first comes sooner unless the machine is busy."""
+_HOPELESS = re.compile(r'missing the required "forward"|--verify-models (downloads|starts)')
+SECOND_BACKWARD = "backward through the graph a second time"
+
+Progress = Tuple[int, ...]
 
 
 class Search:
-    def __init__(self, bench: Bench, guesser: Guesser, deadline: float) -> None:
-        self.bench, self.guesser, self.deadline = bench, guesser, deadline
+    def __init__(self, bench: Bench, guesser: Guesser, seconds: float, predicted: Sequence[str]) -> None:
+        """`predicted` has patterns for the errors that findings expect of the original."""
+        self.bench, self.guesser, self.predicted = bench, guesser, [*predicted, SECOND_BACKWARD]
+        self._processor_end = time.process_time() + seconds * _PROCESSOR_SHARE
+        self._end = time.monotonic() + seconds * _CLOCK_SHARE
+
+    @property
+    def has_time(self) -> bool:
+        return time.process_time() < self._processor_end and time.monotonic() < self._end
+
+    def is_final(self, attempt: Attempt) -> bool:
+        """It works; or its backward has a known fault, which is not to be evaded; or no other guess can help."""
+        is_faulty = attempt.stage == DIFFERENTIATING and any(re.search(each, attempt.error) for each in self.predicted)
+        return attempt.stage == DONE or is_faulty or bool(_HOPELESS.search(attempt.error))
 
     def run(self, first: Value, base: Recipe, movable: Tuple[int, ...], budget: int, builds: bool = False) -> Attempt:
         """The attempt that succeeds, or else the first that got furthest. With `builds`, a built model is a success."""
         best = self.bench.attempt(first, base, builds)
         frontier = _Frontier(first)
-        attempt, cost, level = best, 0, (-1, 0)
+        level: Progress = ()
+        attempt, cost = best, 0
         for _ in range(budget):
-            if attempt.stage == DONE or time.monotonic() > self.deadline:
+            if self.is_final(attempt) or not self.has_time:
                 break
             if frontier.is_new(attempt):
                 moves = filter(is_affordable, Moves(attempt, self.guesser, movable))
@@ -42,7 +61,7 @@ class Search:
             level, cost, guess = following
             attempt = self.bench.attempt(guess, base, builds)
             best = max(best, attempt, key=lambda each: each.progress)
-        return best
+        return attempt if attempt.stage >= DIFFERENTIATING and self.is_final(attempt) else best
 
 
 class _Frontier:

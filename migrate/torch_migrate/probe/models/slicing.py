@@ -36,15 +36,21 @@ def bound_names(statement: ast.AST) -> Set[str]:
 
 def free_names(node: ast.AST) -> Set[str]:
     """The names that a piece of code takes from around it."""
-    if isinstance(node, ast.Name):
-        return {node.id} if isinstance(node.ctx, ast.Load) else set()
-    names = {name for child in ast.iter_child_nodes(node) for name in free_names(child)}
-    if isinstance(node, (ast.FunctionDef, ast.Lambda)):
-        local = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
-        local.update(name for block in blocks(node) for statement in block for name in bound_names(statement))
-        declared = {name for each in ast.walk(node) if isinstance(each, ast.Global) for name in each.names}
-        return (names - local) | declared | free_names(node.args)
-    return names - {name for each in getattr(node, "generators", ()) for name in bound_names(each.target)}
+    if isinstance(node, ast.ClassDef):  # what one method binds says nothing of another
+        return {name for child in ast.iter_child_nodes(node) for name in free_names(child)}
+    loaded: Set[str] = set()
+    local: Set[str] = set()
+    declared: Set[str] = set()
+    for each in ast.walk(node):
+        if isinstance(each, ast.Name):
+            (loaded if isinstance(each.ctx, ast.Load) else local).add(each.id)
+        elif isinstance(each, ast.arg):
+            local.add(each.arg)
+        elif isinstance(each, ast.Global):
+            declared.update(each.names)
+    if not isinstance(node, ast.FunctionDef):
+        return loaded
+    return (loaded - local) | declared | free_names(node.args)
 
 
 def root_name(node: ast.AST) -> Optional[str]:
@@ -84,6 +90,7 @@ class Slice:
     def __init__(self, body: List[ast.stmt], wanted: Iterable[str]) -> None:
         self.wanted = {*wanted, "__all__"}
         self.kept: Set[ast.stmt] = set()
+        self._settled: Set[ast.stmt] = set()
         self._imported = {name for each in body if isinstance(each, IMPORTS) for name in bound_names(each)}
         size = -1
         while size < len(self.wanted) + len(self.kept):
@@ -95,10 +102,13 @@ class Slice:
         return bool(names) if "*" in self.wanted else bool(names & self.wanted)
 
     def _visit(self, statement: ast.stmt, in_loop: bool = False) -> bool:
+        if statement in self._settled:
+            return True
         if isinstance(statement, DEFINITIONS + IMPORTS):
             is_kept = not in_loop
-            if isinstance(statement, DEFINITIONS) and self._wants(bound_names(statement)):
+            if is_kept and isinstance(statement, DEFINITIONS) and self._wants(bound_names(statement)):
                 self.wanted |= free_names(statement)
+                self._settled.add(statement)
         elif isinstance(statement, _BRANCHES + _LOOPS):
             is_kept = self._visit_inside(statement, in_loop)
         else:

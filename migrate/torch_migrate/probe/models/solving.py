@@ -3,17 +3,16 @@
 import dis
 import inspect
 import re
-import time
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 import torch
 
 from .. import origin
 from .attempts import BUILDING, CALL, CONSTRUCTOR, DIFFERENTIATING, DONE, GLOBALS, SETUP, Attempt, Bench, guess_of
-from .guesses import Guesser, own_methods
+from .guesses import Guesser, is_image_size, own_methods, parameters
 from .harness import Harness
 from .recipe import Recipe, as_argument
-from .search import EVERYTHING, Search
+from .search import EVERYTHING, SECOND_BACKWARD, Search
 from .values import CLASS, OMITTED, Value, from_json, group, text
 
 _ATTEMPTS, _ATTEMPTS_FOR_EXTRAS = 250, 25
@@ -26,7 +25,7 @@ class Solver:
     def __init__(self, harness: Harness, given: Recipe, hints: Dict[str, Any]) -> None:
         self.harness, self.given, self.hints = harness, given, hints
         self.bench, self.guesser = Bench(harness), Guesser(harness, hints)
-        self.search = Search(self.bench, self.guesser, time.monotonic() + hints["seconds"])
+        self.search = Search(self.bench, self.guesser, hints["seconds"], hints["predicted"])
         self.uses = {method: from_json(value) for method, value in hints["uses"].items()}
         """The arguments that its methods got inside another model."""
         fixed = [CONSTRUCTOR] * (given.constructor is not None) + [CALL] * (given.inputs is not None)
@@ -41,7 +40,10 @@ class Solver:
         for constructor, budget in self._constructors():
             attempts.append(self._from(constructor, budget))
             if attempts[-1].stage == DONE:
-                return {"recipe": self._extended(attempts[-1]), "uses": self.bench.harvest.uses}
+                recipe = self._extended(attempts[-1])
+                return {"recipe": recipe, "uses": self.bench.harvest.uses, "used": sorted(self.bench.used)}
+            if self.search.is_final(attempts[-1]) or not self.search.has_time:
+                break
         best = max(attempts, key=lambda attempt: attempt.progress)
         return {**self._failure(best), "recipe": best.recipe if best.stage == DIFFERENTIATING else None}
 
@@ -56,6 +58,8 @@ class Solver:
         for call in [*seen, *map(from_json, self.hints["calls"]), None]:
             self.guesser.is_small = call is None
             constructor = self.guesser.completed(call or group(own, ()))
+            if call not in seen and _shrunk(constructor) != constructor:
+                yield _shrunk(constructor), _ATTEMPTS // 3
             if str(constructor) not in tried or "Namespace" in str(constructor):
                 yield constructor, _ATTEMPTS
             tried.add(str(constructor))
@@ -72,7 +76,7 @@ class Solver:
         else:
             call = self._call("forward", self._forward())
         attempt = self.search.run(built.guess.put((CALL,), call), base, self.movable, budget)
-        if attempt.stage == DIFFERENTIATING and "second time" in attempt.error:
+        if attempt.stage == DIFFERENTIATING and SECOND_BACKWARD in attempt.error:
             return self.bench.attempt(attempt.guess, base._replace(rebuild=True))
         return attempt
 
@@ -87,8 +91,11 @@ class Solver:
             return own_methods(kind).get("__call__")
         return forward
 
-    def _call(self, method: str, function: Any) -> Value:
-        given = self.uses[method].parts if method in self.uses else ()
+    def _call(self, method: str, function: Any, like: Value = _NO_CALL) -> Value:
+        """As it was called inside another model, or else with those arguments of `like` that have the same names."""
+        names = {each.name for each in parameters(function)}
+        shared = [part._replace(is_keyword=True) for part in like.parts if part.name in names and part.text != OMITTED]
+        given = self.uses[method].parts if method in self.uses else shared
         return self.guesser.call(
             method, function, [self.guesser.completed(part) if part.parts else part for part in given]
         )
@@ -117,17 +124,17 @@ class Solver:
         base = self.given._replace(inputs=None, methods=(), rebuild=attempt.recipe.rebuild)
         for path, _ in list(attempt.guess.walk()) if attempt.recipe.inputs is not None else ():
             variant = self._variant(attempt.guess, path) if len(path) > 1 and path[0] in self.movable else None
-            if variant and time.monotonic() < self.search.deadline:
+            if variant and self.search.has_time:
                 movable = tuple(part for part in self.movable if part in (SETUP, CALL))
                 other = self.search.run(variant, base, movable, _ATTEMPTS_FOR_EXTRAS)
-                attempt = other if other.stage == DONE and len(other.lines) > len(attempt.lines) else attempt
+                attempt = max(attempt, other, key=lambda each: (each.stage, each.has_gradient, len(each.lines)))
         recipe = attempt.recipe._replace(inputs=self.given.inputs or attempt.recipe.inputs)
         if self.given.methods or self.given.inputs is not None or not isinstance(self.harness.model, torch.nn.Module):
             return recipe._replace(methods=self.given.methods or recipe.methods)
         built = guess_of(attempt.guess.parts[CONSTRUCTOR], _NO_CALL)
         for name, method in self._methods(attempt):
-            if time.monotonic() < self.search.deadline:
-                guess = built.put((CALL,), self._call(name, method))
+            if self.search.has_time:
+                guess = built.put((CALL,), self._call(name, method, attempt.guess.parts[CALL]))
                 other = self.search.run(guess, recipe, (GLOBALS, CALL), _ATTEMPTS_FOR_EXTRAS)
                 recipe = other.recipe if other.stage == DONE else recipe
         return recipe
@@ -160,3 +167,9 @@ class Solver:
             step = "it fails on the given inputs"
         place = [(origin.real_path(path), line) for path, line in attempt.places[-1:]]
         return {"failure": f"{step}: {error}", "place": place and place[0], "error": attempt.error}
+
+
+def _shrunk(constructor: Value) -> Value:
+    """With small sizes for the large ones, which run the same code in a fraction of the time."""
+    large = [(path, value) for path, value in constructor.walk() if (value.number or 0) >= 200]
+    return constructor.put_all((path, text(16)) for path, value in large if not is_image_size(value.name))

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import operator
 import os
 import re
@@ -43,6 +44,7 @@ class Hints:
         self._sites: dict[str, list[_Site]] = defaultdict(list)
         self._settings: dict[str, list[tuple[int, Path, Value]]] = defaultdict(list)
         self._image_sizes: list[tuple[Path, int]] = []
+        self._words = {word for node in project.classes.values() for word in _words(node)}
         for path, tree in project.trees.items():
             for node, function in _walk(tree, None):
                 if isinstance(node, ast.Call):
@@ -58,18 +60,15 @@ class Hints:
         path = target.path
         sites = [site for site in self._sites[target.name] if self._class(target.name, site.path) == target]
         calls = dict.fromkeys(self._value(site.call, site, _DEPTH) for site in sites)
-        words = {word for tree in self._near(path) for word in _words(tree)}
         sizes = sorted((each for each in self._image_sizes if 8 <= each[1] <= 512), key=lambda e: _apart(e[0], path))
         classes = sorted(self.project.classes, key=lambda other: _apart(other.path, path))
         return {
             "calls": sorted(calls, key=_bulk)[:_CALLS],
-            "settings": {name: self._choices(name, path) for name in self._settings.keys() & words},
+            "settings": {name: self._choices(name, path) for name in self._settings.keys() & self._words},
             "image_sizes": list(dict.fromkeys(size for place, size in sizes if _apart(place, path) <= 2)),
+            "flags": sorted(set(_flags(self.project.trees[path]))),
             "classes": [other.place for other in classes],
         }
-
-    def _near(self, path: Path) -> list[ast.Module]:
-        return [self.project.trees[each] for each in {path, *(target.path for target in self.project.classes)}]
 
     def _choices(self, name: str, near: Path) -> list[Value]:
         found = sorted(
@@ -207,6 +206,16 @@ def _option(call: ast.Call) -> Iterator[tuple[int, str, ast.expr]]:
     yield from ((_COMPARED, name, each) for each in getattr(keywords.get("choices"), "elts", ()))
 
 
+def _flags(tree: ast.Module) -> Iterator[str]:
+    """The `x` of `if x`, `if not self.x` and `if x is True`."""
+    for test in (node.test for node in ast.walk(tree) if isinstance(node, ast.If | ast.IfExp)):
+        for part in test.values if isinstance(test, ast.BoolOp) else [test]:
+            if isinstance(part, ast.Compare) and _literal(part.comparators[0]).text in ("True", "False"):
+                yield _last_name(part.left)
+            else:
+                yield _last_name(part.operand if isinstance(part, ast.UnaryOp) else part)
+
+
 def _image_size(call: ast.Call) -> list[int]:
     """The side in `Resize(64)` or `torch.randn(1, 3, 64, 64)`."""
     numbers = [_literal(each).number for each in call.args]
@@ -223,7 +232,7 @@ def _last_name(node: ast.expr) -> str:
     return name if isinstance(name, str) else ""
 
 
-def _words(tree: ast.Module) -> Iterator[str]:
+def _words(tree: ast.AST) -> Iterator[str]:
     for node in ast.walk(tree):
         yield node.arg if isinstance(node, ast.arg) else _last_name(node) if isinstance(node, ast.expr) else ""
 
@@ -252,6 +261,7 @@ def _bulk(call: Value) -> tuple[int, int]:
     return sum(value.text == UNKNOWN for value in values), sum(value.number or 0 for value in values)
 
 
+@functools.cache
 def _apart(one: Path, other: Path) -> int:
     """How many steps lead from one file to the other."""
     return 0 if one == other else len(Path(os.path.relpath(one, other.parent)).parts)

@@ -16,6 +16,10 @@ class ModelJudge(Judge):
         outcome = super().decide()
         if self.after and (failure := _new_failure(self.before.trace, self.after.trace)):
             return replace(outcome, verdict=Verdict.MISMATCH, reason=failure)
+        if outcome.difference and outcome.difference.name == "loss":
+            lacking = "original" if "disappears" in outcome.difference.message else "result"
+            message = f"no output of the {lacking} has a gradient, unlike those of the other version"
+            outcome = replace(outcome, difference=replace(outcome.difference, name=None, message=message))
         notes = list(outcome.notes)
         if any(event["skipped_weights"] for event in self.before.trace.events("loaded")):
             notes.append("pretrained weights were not downloaded; both versions have the same random ones")

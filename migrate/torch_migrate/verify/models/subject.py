@@ -22,6 +22,9 @@ from torch_migrate.verify.report import Model, Outcome, Verdict, show
 from torch_migrate.verify.runs import Run, Runner
 from torch_migrate.verify.trial import Change, Trial
 from torch_migrate.verify.workspace import Program
+from torch_migrate_codemods.symptom import Symptom
+
+_IN_BACKWARD = {Symptom.IN_PLACE.value, Symptom.OLD_FUNCTION.value}
 
 Uses = dict[str, Any]
 """For a class's methods, the arguments that they got inside another model."""
@@ -41,6 +44,8 @@ class Subject:
     """Why there is no recipe."""
     files: set[Path] = field(default_factory=set)
     """The user's files that it loads."""
+    _used: set[Path] = field(default_factory=set)
+    """If it is known, those of them whose functions it runs. Only these are watched, which saves time in a package."""
     _error: str = ""
     _references: References = field(default_factory=References)
     _judged: dict[frozenset[tuple[Path, bytes]], Model] = field(default_factory=dict)
@@ -53,13 +58,22 @@ class Subject:
         if self.given.constructor and (self.given.inputs is not None or self.given.methods):
             self.recipe = self.given
             return {}
-        search = {"seconds": (self.options.timeout or 0) / 3, "uses": uses, **self.hints.of(self.target)}
+        symptoms = {symptom.value for each in proposal.original.predictions for symptom in each.symptoms}
+        search: dict[str, object] = {
+            "seconds": self.options.timeout,
+            "uses": uses,
+            "predicted": sorted(symptoms & _IN_BACKWARD),
+        }
+        search |= self.hints.of(self.target)
         trial = Trial(self._change(proposal, self.given, search), self.options, "cpu", self.runner)
         found = self._search(trial, on_result)
         if not found.get("recipe") and found["asked for a GPU"]:
             trial.feign_gpu = True
             found = max(found, self._search(trial, on_result), key=lambda each: bool(each.get("recipe")))
         self.recipe = Recipe(*found["recipe"]) if found.get("recipe") else None
+        if self.recipe:
+            self.files.clear()  # the search loads more than the recipe does
+            self._used = {self.target.path, *map(Path, found["used"])} if "used" in found else set()
         if not on_result:
             place = f" ({show((Path(found['place'][0]), found['place'][1]))})" if found.get("place") else ""
             self.failure, self._error = found.get("failure", "") + place, found.get("error", "")
@@ -79,7 +93,7 @@ class Subject:
         if self.recipe is None:
             return Sightings()
         trial = self._trial(proposal, self.recipe, device)
-        trial.observed = [str(path) for path in files]
+        trial.observed = [str(path) for path in files if self._watches(path)]
         before = Judge(trial).before
         self._note_files(before)
         return sightings_in(before.trace)
@@ -92,7 +106,7 @@ class Subject:
         if self.recipe is None:
             return self._model([Outcome(devices[0], Verdict.INCONCLUSIVE, self.failure)], set())
         if not self.files:
-            self.observe(replace(proposal, contents={}), [self.target.path], devices[0])
+            self.observe(replace(proposal, contents={}), self.hints.project.trees, devices[0])
         if self._changed(proposal) not in self._judged:
             trials = [self._trial(proposal, self.recipe, device) for device in devices]
             outcomes = [self._decide(trial) for trial in trials]
@@ -121,6 +135,9 @@ class Subject:
     def _model(self, outcomes: list[Outcome], executed: set[Edit]) -> Model:
         return Model(self.target.path, self.target.line, self.target.name, outcomes, self.recipe, frozenset(executed))
 
+    def _watches(self, path: Path) -> bool:
+        return path in self._used or not self._used
+
     def _changed(self, proposal: Proposal) -> frozenset[tuple[Path, bytes]]:
         return frozenset((path, content) for path, content in proposal.contents.items() if path in self.files)
 
@@ -140,8 +157,11 @@ class Subject:
         task = {"root": str(project.root), "path": str(target.path), "name": target.name, "wanted": wanted}
         command = json.dumps(task | {"recipe": recipe, "search": search, "megabytes": self.megabytes})
         before = Program(command, project.folder_of(target.path), project.root)
-        diffs = [FileDiff(path, path.read_bytes(), path, content) for path, content in sorted(self._changed(proposal))]
-        return Change(before, replace(before, overlay=proposal.contents), proposal.original, diffs)
+        changed = sorted((path, content) for path, content in self._changed(proposal) if self._watches(path))
+        diffs = [FileDiff(path, path.read_bytes(), path, content) for path, content in changed]
+        predictions = [each for each in proposal.original.predictions if self._watches(each.path)]
+        original = replace(proposal.original, predictions=predictions)
+        return Change(before, replace(before, overlay=proposal.contents), original, diffs)
 
 
 def _texts(recipe: Recipe) -> str:
