@@ -24,7 +24,9 @@ def build():
 
 SIZES = [int(each) for each in "3 7".split()]
 """
-OTHER = "class Soft(nn.Linear):\n    def forward(self, x):\n        return F.softmax(super().forward(Variable(x.data)))\n"
+OTHER = (
+    "class Soft(nn.Linear):\n    def forward(self, x):\n        return F.softmax(super().forward(Variable(x.data)))\n"
+)
 
 
 @pytest.fixture

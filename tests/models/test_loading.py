@@ -1,10 +1,11 @@
 """A class is loaded without its file's training code, its missing imports or the network."""
 
+import json
 import socket
 
 import pytest
 
-from tests.models.support import HEAD, expect, told, verify
+from tests.models.support import HEAD, expect, opened, proposal, told, verify, write
 
 pytestmark = pytest.mark.usefixtures("warm")
 
@@ -126,3 +127,15 @@ def test_nothing_is_downloaded_or_written(project):
 def test_a_class_that_takes_too_much_or_dies_is_inconclusive(statement, options, reason):
     source = NET.format(4).replace("super().__init__()", f"super().__init__(); {statement}")
     assert reason in expect(verify(source, **options), Net="inconclusive")["Net"]["reason"]
+
+
+def test_a_class_in_a_notebook():
+    def notebook(code):
+        cells = ["%matplotlib inline\n" + HEAD, code, "!exit 1\nNet().fit()"]
+        cells = [{"cell_type": "code", "metadata": {}, "outputs": [], "source": source} for source in cells]
+        return json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 0})
+
+    write({"net.ipynb": notebook(NET.format(3))})
+    with opened() as verifier:
+        expect(verifier.verify(proposal(("self.fc(x)", "self.fc(x * 1)"), file="net.ipynb")), Net="match")
+        expect(verifier.verify(proposal(("self.fc(x)", "self.fc(x * 2)"), file="net.ipynb")), Net="mismatch")

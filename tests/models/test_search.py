@@ -87,8 +87,7 @@ def test_a_namespace_takes_the_defaults_of_argparse():
                 parser.add_argument("--n-hidden", type=int, default=11)
                 parser.add_argument("--pooling", default="peak")
             """,
-            "net.py": HEAD
-            + "class Net(nn.Module):\n"
+            "net.py": HEAD + "class Net(nn.Module):\n"
             "    def __init__(self, opt, action_space):\n"
             "        super().__init__()\n"
             "        self.pool = {'peak': torch.max}[opt.pooling]\n"
@@ -160,7 +159,7 @@ def test_options_optional_inputs_and_other_methods_are_reached():
     """)
     assert models["Attention"]["constructor"] == "Attention(4, True)"
     assert models["Attention"]["inputs"] == ["4x4", "4x4:mask"]
-    assert models["Attention"]["methods"] == ["model.entropy(x=4x4)"]
+    assert models["Attention"]["methods"] == ["model.entropy(4x4)"]
 
 
 def test_state_that_a_model_keeps():

@@ -85,7 +85,10 @@ STATIC = [
 def test_a_function_that_became_static_gets_its_settings_as_arguments(warm):
     write(FUNCTION)
     with opened() as verifier:
-        assert expect(verifier.verify(proposal(*STATIC, version="0.3")), Clip="match")["Clip"]["constructor"] == "Clip(0.5)"
+        assert (
+            expect(verifier.verify(proposal(*STATIC, version="0.3")), Clip="match")["Clip"]["constructor"]
+            == "Clip(0.5)"
+        )
         expect(verifier.verify(proposal(*STATIC, ("< self", "> self"), version="0.3")), Clip="mismatch")
         expect(verifier.verify(proposal(("x.sign()", "torch.sign(x)"), version="0.3")), Clip="mismatch")
 

@@ -168,7 +168,7 @@ class Bench:
             return call(*args[2:], **kwargs)
         self._attempt.has_convolved |= type(module).__name__.endswith(("2d", "3d"))
         try:
-            if layers.lacks_batch(module, args[3:]):
+            if args[3:] and layers.has_wrong_rank(module, args[3], any(args[3] is each for each in self.harness.made)):
                 raise Unfit(f"{type(module).__name__} gets an input of the wrong rank")
             output = call(*args[2:], **kwargs)
         except Exception:

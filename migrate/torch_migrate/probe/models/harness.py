@@ -2,12 +2,14 @@
 
 import argparse
 import builtins
+import contextlib
+import functools
 import inspect
 import os
 import random
 import sys
 from types import ModuleType
-from typing import Any, Dict, List, Set, Tuple
+from typing import Any, Dict, List, Tuple
 
 import torch
 
@@ -37,7 +39,8 @@ class Harness:
         self.made: List[Any] = []
         """The tensors of the latest expression, in the order of its text."""
         self.leaves: List[Any] = []
-        self._given: Set[str] = set()
+        self._given = contextlib.ExitStack()
+        """Takes back the globals that the latest recipe set."""
         # The recorder takes its names for tensors from the main module.
         self._server = sys.modules["__main__"]
         self._names = vars(sys.modules.setdefault("__probe_main__", ModuleType("__main__")))
@@ -48,7 +51,9 @@ class Harness:
         self.made = []
         scope = {"torch": torch, "nn": torch.nn, **vars(self.module), "Namespace": Namespace, "model": self.model}
         scope.update(from_file=self._load, __tensor__=self._tensor, **names)
-        return eval(compile(as_python(text), "<recipe>", "eval"), scope)
+        values = []  # inside a module that gives nothing, the recorder notes none of the calls by itself
+        _call_as_module("recipe", lambda: values.append(eval(compile(as_python(text), "<recipe>", "eval"), scope)))
+        return values[0]
 
     def _load(self, place: str) -> Any:
         path, _, name = place.rpartition(":")
@@ -79,12 +84,15 @@ class Harness:
 
     def _give(self, values: Dict[str, str]) -> None:
         """As built-ins too, since the name may be missing from another of the files."""
-        for name in self._given:
-            del vars(self.module)[name], vars(builtins)[name]
-        self._given = set()
+        self._given.close()
         for name, text in values.items():
-            vars(self.module)[name] = vars(builtins)[name] = self.evaluate(text)
-            self._given.add(name)
+            value = self.evaluate(text)
+            for scope in (vars(self.module), vars(builtins)):
+                if name in scope:
+                    self._given.callback(scope.update, {name: scope[name]})
+                else:
+                    self._given.callback(scope.pop, name)
+                scope[name] = value
 
     def start(self, recipe: Recipe, mode: str) -> None:
         _seed()
@@ -110,7 +118,7 @@ class Harness:
             outputs: List[Any] = []
             for label, text in self.calls(recipe):
                 for name, output in tensors.results(self.evaluate(text), label):
-                    _show(f"{name} in {mode} mode", output)
+                    _record(f"{name} in {mode} mode", output)
                     outputs.append(output.clone())  # a later call may write to it
             loss = self._names["loss"] = loss_of(outputs)
             loss.backward()
@@ -128,10 +136,27 @@ def loss_of(outputs: List[Any]) -> Any:
     return sum(terms) if terms else torch.zeros((), requires_grad=True)
 
 
-def _show(name: str, output: Any) -> None:
-    """The recorder notes what a module gives, under the name of its class."""
-    values = output.detach() if output.dtype.is_floating_point else output.double()
-    type(name, (torch.nn.Module,), {"forward": lambda self: values})()()
+def _record(name: str, output: Any) -> None:
+    _call_as_module(name, lambda: output.detach() if output.dtype.is_floating_point else output.double())
+
+
+def _call_as_module(name: str, function: Function) -> None:
+    """The recorder notes what an outermost module gives, under the name of its class."""
+    _module_class(name)(function)()
+
+
+@functools.lru_cache(maxsize=None)
+def _module_class(name: str) -> Any:
+    return type(name, (_Caller,), {})
+
+
+class _Caller(torch.nn.Module):
+    def __init__(self, function: Function) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self) -> Any:
+        return self.function()
 
 
 def _seed() -> None:

@@ -1,6 +1,6 @@
 """What torch's layers take."""
 
-from typing import Any, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Iterator, List, Optional, Tuple
 
 import torch
 from torch import nn
@@ -27,9 +27,10 @@ def _rank(layer: Any) -> Optional[int]:
     return int(name[-2]) + 2 if is_fixed and name[-2].isdigit() else None
 
 
-def lacks_batch(layer: Any, arguments: Sequence[Any]) -> bool:
-    rank = _rank(layer)
-    return bool(rank and arguments and isinstance(arguments[0], torch.Tensor) and arguments[0].dim() != rank)
+def has_wrong_rank(layer: Any, given: Any, is_guessed: bool) -> bool:
+    """Today a layer takes a sample with no batch, and the old batch norm took any rank. A guess may use neither."""
+    rank = _rank(layer) if is_guessed or "BatchNorm" not in type(layer).__name__ else None
+    return bool(rank and isinstance(given, torch.Tensor) and given.dim() != rank)
 
 
 def sizes(layer: Any, given: Any) -> Iterator[Tuple[int, int]]:
@@ -64,10 +65,10 @@ def _side(layer: Any, channels: int, image_size: Optional[int]) -> int:
 
 def state(layer: Any, given: Any) -> Optional[Value]:
     """The hidden state that a recurrent layer takes with this input."""
-    if not hasattr(layer, "hidden_size"):
+    is_packed = isinstance(given, nn.utils.rnn.PackedSequence) and isinstance(layer, nn.RNNBase)
+    if not hasattr(layer, "hidden_size") or not (is_packed or (isinstance(given, torch.Tensor) and given.dim())):
         return None
     if isinstance(layer, nn.RNNBase):
-        is_packed = not isinstance(given, torch.Tensor)
         batch = int(given[1][0]) if is_packed else given.shape[0 if layer.batch_first or given.dim() < 3 else 1]
         one = tensor([layer.num_layers * (1 + layer.bidirectional), batch, layer.hidden_size])
     else:

@@ -60,9 +60,10 @@ class Loader:
             if len(parts) > 1 or path.endswith("__init__.py"):
                 return importlib.import_module(".".join(parts))
             name = parts[0] if parts[0].isidentifier() and parts[0] not in sys.modules else "_" + str(len(sys.modules))
-            spec: Any = importlib.util.spec_from_file_location(name, origin.mirror + path)
+            loader = importlib.machinery.SourceFileLoader(name, origin.mirror + path)
+            spec: Any = importlib.util.spec_from_file_location(name, loader.path, loader=loader)
             module = sys.modules[name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
+            loader.exec_module(module)
         return module
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Optional[importlib.machinery.ModuleSpec]:
@@ -166,9 +167,9 @@ def _import_path(path: str) -> Tuple[str, List[str]]:
     with open(path, "rb") as file:
         levels = max(map(len, re.findall(rb"(?m)^\s*from\s+(\.+)", file.read())), default=0)
     folder, parts = os.path.dirname(path), [os.path.splitext(os.path.basename(path))[0]]
-    while "." not in os.path.basename(folder) + parts[-1] and (
-        len(parts) <= levels or os.path.exists(os.path.join(folder, "__init__.py"))
-    ):
+    while path.endswith(".py") and "." not in os.path.basename(folder) + parts[-1]:
+        if (len(parts) > levels and not os.path.exists(os.path.join(folder, "__init__.py"))) or folder == os.sep:
+            break
         folder, package = os.path.split(folder)
         parts.insert(0, package)
     return folder, parts[:-1] if parts[-1] == "__init__" and len(parts) > 1 else parts

@@ -70,7 +70,7 @@ class Moves:
         if not match:
             return
         owner, attribute = match.groups()
-        yield from self._setups(attribute)
+        yield from self._setups(owner, attribute) if SETUP in self.movable else ()
         for path, value in self.slots:
             if value.text == NAMESPACE.text and all(part.name != attribute for part in value.parts):
                 for field in self._guesses(path, attribute)[:1] if _type_name(value) == owner else ():
@@ -87,13 +87,18 @@ class Moves:
             )
             yield from (self.guess.put(path, option) for option in options)
 
-    def _setups(self, attribute: str) -> Iterator[Value]:
-        """The model may need a call of the method that sets the attribute."""
-        if self.attempt.stage != BUILDING and SETUP in self.movable:
-            for name, method in own_methods(type(self.guesser.harness.model)).items():
+    def _setups(self, owner: str, attribute: str) -> Iterator[Value]:
+        """The model, or a part of it, may need a call of the method that sets the attribute."""
+        model = self.guesser.harness.model
+        if self.attempt.stage == BUILDING or not isinstance(model, torch.nn.Module):
+            return
+        parts = [("", model), *((f"{way}.", part) for way, part in model.named_modules() if way.isidentifier())]
+        for way, part in parts:
+            for name, method in own_methods(type(part)).items() if owner in (type(part).__name__, "NoneType") else ():
                 prepares = re.match(r"_?(init|reset|set|begin|start|prepare)", name)
-                if prepares and (attribute in method.__code__.co_names or "NoneType" in self.error):
-                    yield self.guess.put((SETUP,), self.guess.parts[SETUP].adding(self.guesser.call(name, method)))
+                if prepares and (attribute in method.__code__.co_names or owner == "NoneType"):
+                    call = self.guesser.call(way + name, method)
+                    yield self.guess.put((SETUP,), self.guess.parts[SETUP].adding(call))
 
     def _collections(self) -> Iterator[Value]:
         """A list, a tuple or a dictionary may be wanted, or one with other entries."""

@@ -20,7 +20,8 @@ _KINDS = (
     (r"[Ii]nd(ex|ices)|Long|int64|[Tt]arget|integ", (f"long:{SIZE}", "long:2", "long:1")),
     (r"mask|[Bb]ool|Byte|condition", ("mask", "keep")),
     (r"NaN|between 0 and 1|probabilit|domain|>= 0|negative", ("unit", f"long:1:{SIZE}", "keep", "mask", "unit:const")),
-    (r"plain tensor|requires grad|requires_grad|not differentiable|'backward'|implement.*backward", ("const", "plain")),
+    (r"plain tensor", ("plain",)),
+    (r"requires grad|requires_grad|not differentiable|'backward'|implement.*backward", ("const", "plain")),
     (r"[Dd]ouble", ("double",)),
     (r"[Ss]parse", ("sparse",)),
     (r"[Ff]loat|dtype", ("float", "unit:const")),
@@ -66,8 +67,13 @@ def sizes(attempt: Attempt, slots: Slots, image_sizes: Sequence[int]) -> Iterato
             yield guess.put_all(
                 (path, _with(value, axis, want)) for path, value in tensors if _size(value, axis) == have
             )
-        yield guess.put_all((path, text(want)) for path, value in numbers if value.number == have)
-        yield from (guess.put(path, text(want)) for path, value in numbers if value.number == have)
+        equal = [path for path, value in numbers if value.number == have and (want > 1 or path[0] != CONSTRUCTOR)]
+        yield guess.put_all((path, text(want)) for path in equal)
+        yield from (guess.put(path, text(want)) for path in equal)
+        if have > want and have % want == 0:  # the code may be for one sample, whose input it flattens
+            yield from (
+                guess.put(path, value._replace(shape=(1,))) for path, value in tensors[:1] if "long" in value.text
+            )
     if is_spatial:
         yield from _sides(guess, tensors, pairs, image_sizes)
     for factor in (4, 16):

@@ -5,9 +5,10 @@ import heapq
 import itertools
 import re
 import time
-from typing import Dict, List, Optional, Sequence, Set, Tuple
+from typing import Dict, Iterable, List, Optional, Sequence, Set, Tuple
 
-from .attempts import CALL, CONSTRUCTOR, DIFFERENTIATING, DONE, GLOBALS, SETUP, Attempt, Bench
+from .. import origin
+from .attempts import CALL, CONSTRUCTOR, DONE, GLOBALS, SETUP, Attempt, Bench
 from .guesses import Guesser
 from .moves import Moves
 from .recipe import Recipe
@@ -21,16 +22,18 @@ _MOST_MOVES = 80
 
 _PROCESSOR_SHARE, _CLOCK_SHARE = 1 / 8, 1 / 2
 """The parts of a run's time limit after which the search ends. The first comes sooner unless the machine is busy."""
-_HOPELESS = re.compile(r'missing the required "forward"|--verify-models (downloads|starts)')
 SECOND_BACKWARD = "backward through the graph a second time"
+_HOPELESS = re.compile(SECOND_BACKWARD + r'|missing the required "forward"|--verify-models (downloads|starts)')
 
 Progress = Tuple[int, ...]
 
 
 class Search:
-    def __init__(self, bench: Bench, guesser: Guesser, seconds: float, predicted: Sequence[str]) -> None:
-        """`predicted` has patterns for the errors that findings expect of the original."""
-        self.bench, self.guesser, self.predicted = bench, guesser, [*predicted, SECOND_BACKWARD]
+    def __init__(
+        self, bench: Bench, guesser: Guesser, seconds: float, predicted: Sequence[Tuple[str, int, str]]
+    ) -> None:
+        """`predicted` has the place of each finding that expects an error of the original, and its pattern."""
+        self.bench, self.guesser, self.predicted = bench, guesser, predicted
         self._processor_end = time.process_time() + seconds * _PROCESSOR_SHARE
         self._end = time.monotonic() + seconds * _CLOCK_SHARE
 
@@ -39,8 +42,9 @@ class Search:
         return time.process_time() < self._processor_end and time.monotonic() < self._end
 
     def is_final(self, attempt: Attempt) -> bool:
-        """It works; or its backward has a known fault, which is not to be evaded; or no other guess can help."""
-        is_faulty = attempt.stage == DIFFERENTIATING and any(re.search(each, attempt.error) for each in self.predicted)
+        """It works; or it meets a known fault, which is not to be evaded; or no other guess can help."""
+        faults = {(path, line) for path, line, pattern in self.predicted if re.search(pattern, attempt.error)}
+        is_faulty = bool(faults) and any((origin.real_path(path), line) in faults for path, line in attempt.lines)
         return attempt.stage == DONE or is_faulty or bool(_HOPELESS.search(attempt.error))
 
     def run(self, first: Value, base: Recipe, movable: Tuple[int, ...], budget: int, builds: bool = False) -> Attempt:
@@ -53,7 +57,11 @@ class Search:
             if self.is_final(attempt) or not self.has_time:
                 break
             if frontier.is_new(attempt):
-                moves = filter(is_affordable, Moves(attempt, self.guesser, movable))
+                moves = (
+                    each
+                    for each in Moves(attempt, self.guesser, movable)
+                    if is_affordable(each) and each != attempt.guess
+                )
                 frontier.add(attempt.progress, 0 if attempt.progress > level else cost, moves)
             following = frontier.pop()
             if following is None:
@@ -61,7 +69,7 @@ class Search:
             level, cost, guess = following
             attempt = self.bench.attempt(guess, base, builds)
             best = max(best, attempt, key=lambda each: each.progress)
-        return attempt if attempt.stage >= DIFFERENTIATING and self.is_final(attempt) else best
+        return attempt if self.is_final(attempt) else best
 
 
 class _Frontier:
@@ -81,17 +89,22 @@ class _Frontier:
         self._failures.add(failure)
         return is_new
 
-    def add(self, progress: Progress, cost: int, guesses: "filter[Value]") -> None:
-        unseen = (guess for guess in guesses if str(guess) not in self._guesses)
-        for rank, guess in enumerate(itertools.islice(unseen, _MOST_MOVES)):
-            self._guesses.add(str(guess))
+    def add(self, progress: Progress, cost: int, guesses: Iterable[Value]) -> None:
+        distinct: Dict[str, Value] = {}
+        for guess in guesses:
+            distinct.setdefault(str(guess), guess)
+            if len(distinct) == _MOST_MOVES:
+                break
+        for rank, guess in enumerate(distinct.values()):
             heapq.heappush(self._waiting[progress], (cost + rank + 2 * bool(rank), next(self._order), guess))
 
     def pop(self) -> Optional[Tuple[Progress, int, Value]]:
-        levels = [level for level, waiting in self._waiting.items() if waiting]
-        if not levels:
-            return None
-        level = max(levels, key=lambda each: (-(self._tried[each] // _PATIENCE), each))
-        self._tried[level] += 1
-        cost, _, guess = heapq.heappop(self._waiting[level])
-        return level, cost + 1, guess
+        while any(self._waiting.values()):
+            levels = (level for level, waiting in self._waiting.items() if waiting)
+            level = max(levels, key=lambda each: (-(self._tried[each] // _PATIENCE), each))
+            cost, _, guess = heapq.heappop(self._waiting[level])
+            if str(guess) not in self._guesses:
+                self._guesses.add(str(guess))
+                self._tried[level] += 1
+                return level, cost + 1, guess
+        return None

@@ -9,11 +9,11 @@ import torch
 
 from .. import origin
 from .attempts import BUILDING, CALL, CONSTRUCTOR, DIFFERENTIATING, DONE, GLOBALS, SETUP, Attempt, Bench, guess_of
-from .guesses import Guesser, is_image_size, own_methods, parameters
+from .guesses import SIZE, Guesser, is_image_size, own_methods, parameters
 from .harness import Harness
 from .recipe import Recipe, as_argument
 from .search import EVERYTHING, SECOND_BACKWARD, Search
-from .values import CLASS, OMITTED, Value, from_json, group, text
+from .values import CLASS, OMITTED, Value, from_json, group, named, text
 
 _ATTEMPTS, _ATTEMPTS_FOR_EXTRAS = 250, 25
 _NO_CALL = group(OMITTED, ())
@@ -37,8 +37,8 @@ class Solver:
         if not hasattr(self.harness.module, name):
             return {"failure": "it cannot be loaded: " + self.harness.loader.cause(f"name '{name}' is not defined")}
         attempts: List[Attempt] = []
-        for constructor, budget in self._constructors():
-            attempts.append(self._from(constructor, budget))
+        for first, budget in self._starts():
+            attempts.append(self._from(first, budget))
             if attempts[-1].stage == DONE:
                 recipe = self._extended(attempts[-1])
                 return {"recipe": recipe, "uses": self.bench.harvest.uses, "used": sorted(self.bench.used)}
@@ -47,26 +47,33 @@ class Solver:
         best = max(attempts, key=lambda attempt: attempt.progress)
         return {**self._failure(best), "recipe": best.recipe if best.stage == DIFFERENTIATING else None}
 
-    def _constructors(self) -> Iterator[Tuple[Value, int]]:
-        """As it was built inside another model, at its call sites, and with small sizes."""
+    def _starts(self) -> Iterator[Tuple[Value, int]]:
+        """As it was built inside another model, at its call sites, and with equal sizes. Each with its budget."""
         if self.given.constructor is not None:
-            yield text(self.given.constructor), 2 * _ATTEMPTS
+            yield guess_of(text(self.given.constructor), _NO_CALL), 2 * _ATTEMPTS
             return
         own = f"{CLASS}{self.harness.loader.path}:{self.harness.loader.name}"
         seen = [group(own, self.uses["__init__"].parts)] if "__init__" in self.uses else []
         tried = set()
-        for call in [*seen, *map(from_json, self.hints["calls"]), None]:
+        for call in [*seen, *map(from_json, self.hints["calls"] or [group(own, ())]), None]:
             self.guesser.is_small = call is None
-            constructor = self.guesser.completed(call or group(own, ()))
-            if call not in seen and _shrunk(constructor) != constructor:
-                yield _shrunk(constructor), _ATTEMPTS // 3
-            if str(constructor) not in tried or "Namespace" in str(constructor):
-                yield constructor, _ATTEMPTS
-            tried.add(str(constructor))
+            first = guess_of(self.guesser.completed(call or group(own, ())), _NO_CALL)
+            if str(first) not in tried or "Namespace" in str(first):  # whose fields are guessed later
+                tried.add(str(first))
+                small = (first if call in seen else _shrunk(first)).put((GLOBALS,), self._small_constants())
+                yield from [(small, _ATTEMPTS // 3)] * (small != first) + [(first, _ATTEMPTS)]
 
-    def _from(self, constructor: Value, budget: int) -> Attempt:
+    def _small_constants(self) -> Value:
+        """Smaller values for the large round numbers that a script sets at its top, such as `DIM = 512`."""
+        values: Dict[str, int] = self.hints["constants"]
+        large = [name for name, value in values.items() if value in (64, 128, 256, 512, 1024, 2048)]
+        sizes = {name: SIZE if "batch" in name.lower() else 16 for name in large if not is_image_size(name)}
+        is_worth_it = any(values[name] >= 256 for name in sizes) and not self.given.globals
+        return group("{", (named(name, text(size)) for name, size in sizes.items() if is_worth_it))
+
+    def _from(self, first: Value, budget: int) -> Attempt:
         base = self.given._replace(inputs=None, methods=())
-        built = self.search.run(guess_of(constructor, _NO_CALL), base, self.movable, budget, builds=True)
+        built = self.search.run(first, base, self.movable, budget, builds=True)
         if built.stage != DONE:
             return built
         if self.given.inputs is not None:
@@ -169,7 +176,7 @@ class Solver:
         return {"failure": f"{step}: {error}", "place": place and place[0], "error": attempt.error}
 
 
-def _shrunk(constructor: Value) -> Value:
+def _shrunk(guess: Value) -> Value:
     """With small sizes for the large ones, which run the same code in a fraction of the time."""
-    large = [(path, value) for path, value in constructor.walk() if (value.number or 0) >= 200]
-    return constructor.put_all((path, text(16)) for path, value in large if not is_image_size(value.name))
+    large = [(path, value) for path, value in guess.walk() if (value.number or 0) >= 200]
+    return guess.put_all((path, text(16)) for path, value in large if not is_image_size(value.name))

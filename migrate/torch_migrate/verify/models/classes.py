@@ -35,6 +35,7 @@ class Project:
         for source in space.sources.values():
             with contextlib.suppress(ParseError):  # which the migration reports
                 self.trees[source.path] = parse(source.text).tree
+        self.notebooks = {each.path: each for each in space.sources.values() if each.path.suffix == ".ipynb"}
         self.asked = {space.sources[name].path for name in space.targets}
 
     @cached_property
@@ -71,6 +72,12 @@ class Project:
         calls = (node for each in self.classes.values() for node in ast.walk(each) if isinstance(node, ast.Call))
         called = {word for call in calls for word in ast.unparse(call.func).split(".")[-2:]}
         return [target for target in self.classes if target.name in called]
+
+    def code(self, path: Path, content: bytes | None = None) -> bytes:
+        """The Python in a file, or in a new content for it. That of a notebook is its cells, joined."""
+        if content is None:
+            content = path.read_bytes() if path.exists() else b""
+        return self.notebooks[path].decode(path, content).text.encode() if path in self.notebooks else content
 
     def folder_of(self, path: Path) -> Path:
         """Where a file's scripts would be run from: beside it, or beside its package."""

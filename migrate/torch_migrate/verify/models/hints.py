@@ -66,6 +66,7 @@ class Hints:
             "calls": sorted(calls, key=_bulk)[:_CALLS],
             "settings": {name: self._choices(name, path) for name in self._settings.keys() & self._words},
             "image_sizes": list(dict.fromkeys(size for place, size in sizes if _apart(place, path) <= 2)),
+            "constants": {name: size for name, size in _constants(self.project.trees[path]) if name in self._words},
             "flags": sorted(set(_flags(self.project.trees[path]))),
             "classes": [other.place for other in classes],
         }
@@ -89,6 +90,9 @@ class Hints:
             return group(
                 "[" if isinstance(node, ast.List) else "(", (self._value(e, site, depth - 1) for e in node.elts)
             )
+        if isinstance(node, ast.Dict) and all(key and _last_name(key) for key in node.keys):
+            entries = ((_last_name(key), value) for key, value in zip(node.keys, node.values, strict=True) if key)
+            return group("{", (named(key, self._value(value, site, depth - 1)) for key, value in entries))
         if isinstance(node, ast.BinOp):
             return _computed(node.op, *(self._value(side, site, depth - 1) for side in (node.left, node.right)))
         if isinstance(node, ast.Call):
@@ -204,6 +208,16 @@ def _option(call: ast.Call) -> Iterator[tuple[int, str, ast.expr]]:
     elif action.startswith("store_"):
         yield _OPTION, name, ast.Constant(action == "store_false")
     yield from ((_COMPARED, name, each) for each in getattr(keywords.get("choices"), "elts", ()))
+
+
+def _constants(tree: ast.Module) -> Iterator[tuple[str, int]]:
+    for node in tree.body:
+        if (
+            isinstance(node, ast.Assign)
+            and isinstance(node.targets[0], ast.Name)
+            and (size := _literal(node.value).number)
+        ):
+            yield node.targets[0].id, size
 
 
 def _flags(tree: ast.Module) -> Iterator[str]:

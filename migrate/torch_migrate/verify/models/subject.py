@@ -24,7 +24,8 @@ from torch_migrate.verify.trial import Change, Trial
 from torch_migrate.verify.workspace import Program
 from torch_migrate_codemods.symptom import Symptom
 
-_IN_BACKWARD = {Symptom.IN_PLACE.value, Symptom.OLD_FUNCTION.value}
+_UNMISTAKABLE = {Symptom.IN_PLACE, Symptom.LEAF_WRITE, Symptom.NUMPY_OF_GRAPH, Symptom.OLD_FUNCTION}
+"""The errors that a wrong guess does not cause."""
 
 Uses = dict[str, Any]
 """For a class's methods, the arguments that they got inside another model."""
@@ -52,18 +53,12 @@ class Subject:
 
     def work_out(self, proposal: Proposal, uses: Uses, on_result: bool = False) -> dict[str, Uses]:
         """Find the recipe. Gives what the model showed of the classes inside it, by FILE:NAME."""
-        if self.target.path.suffix != ".py":
-            self.failure = "it is not in a .py file, so it cannot be imported"
-            return {}
         if self.given.constructor and (self.given.inputs is not None or self.given.methods):
             self.recipe = self.given
             return {}
-        symptoms = {symptom.value for each in proposal.original.predictions for symptom in each.symptoms}
-        search: dict[str, object] = {
-            "seconds": self.options.timeout,
-            "uses": uses,
-            "predicted": sorted(symptoms & _IN_BACKWARD),
-        }
+        claims = ((each, symptom) for each in proposal.original.predictions for symptom in each.symptoms)
+        predicted = [(str(each.path), each.line, symptom.value) for each, symptom in claims if symptom in _UNMISTAKABLE]
+        search: dict[str, object] = {"seconds": self.options.timeout, "uses": uses, "predicted": predicted}
         search |= self.hints.of(self.target)
         trial = Trial(self._change(proposal, self.given, search), self.options, "cpu", self.runner)
         found = self._search(trial, on_result)
@@ -156,12 +151,13 @@ class Subject:
         wanted[str(target.path)] += [target.name, *re.findall(r"(?<![\w.])\w+(?!\w*=)", _texts(self.given))]
         task = {"root": str(project.root), "path": str(target.path), "name": target.name, "wanted": wanted}
         command = json.dumps(task | {"recipe": recipe, "search": search, "megabytes": self.megabytes})
-        before = Program(command, project.folder_of(target.path), project.root)
+        own = {target.path: project.code(target.path)} if target.path in project.notebooks else {}
+        before = Program(command, project.folder_of(target.path), project.root, own)
         changed = sorted((path, content) for path, content in self._changed(proposal) if self._watches(path))
-        diffs = [FileDiff(path, path.read_bytes(), path, content) for path, content in changed]
+        diffs = [FileDiff(path, project.code(path), path, content) for path, content in changed]
         predictions = [each for each in proposal.original.predictions if self._watches(each.path)]
         original = replace(proposal.original, predictions=predictions)
-        return Change(before, replace(before, overlay=proposal.contents), original, diffs)
+        return Change(before, replace(before, overlay={**own, **proposal.contents}), original, diffs)
 
 
 def _texts(recipe: Recipe) -> str:

@@ -17,7 +17,7 @@ from torch_migrate.sources import FileError, Source
 from torch_migrate.verify.models.classes import Project, Target
 from torch_migrate.writing import write_together
 
-_MODEL = re.compile(r"(.+?\.py):\s*(([^\W\d]\w*)\s*(\(.*\))?)\s*", re.DOTALL)
+_MODEL = re.compile(r"(.+?\.(?:py|ipynb)):\s*(([^\W\d]\w*)\s*(\(.*\))?)\s*", re.DOTALL)
 _EXAMPLE = '"net.py:Net(3, 8)"'
 _LISTS = ("inputs", "setup", "methods")
 

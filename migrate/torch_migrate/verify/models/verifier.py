@@ -55,11 +55,15 @@ class ModelVerifier:
     def verify(self, proposal: Proposal) -> Report:
         with can_verify():
             self._work_out(proposal)
-            models = self._each(self._subjects, lambda subject: self._judge(subject, proposal))
+            diffs, contents = [], dict(proposal.contents)
+            for path, content in proposal.contents.items():
+                project = next((each for each in self._projects if path in each.notebooks), self._projects[0])
+                contents[path] = project.code(path, content)
+                diffs.append(FileDiff(path, project.code(path), path, contents[path]))
+            models = self._each(self._subjects, lambda each: self._judge(each, replace(proposal, contents=contents)))
             if self.asked.save:
                 self._save(models)
-            diffs = (FileDiff(path, path.read_bytes(), path, new) for path, new in proposal.contents.items())
-            edits = [edit for diff in diffs for edit in diff.edits()]
+        edits = [edit for diff in diffs for edit in diff.edits()]
         executed = {edit for model in models for edit in model.executed}
         return Report.of_models(models, edits, [edit for edit in edits if edit not in executed])
 
