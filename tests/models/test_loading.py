@@ -90,6 +90,13 @@ def test_python_2():
     assert expect(report, Net="match")["Net"]["inputs"] == ["4x3"]
 
 
+def test_python_2_that_shows_only_in_a_size_or_in_the_script():
+    report = verify(NET.format("7 / 2"), ("7 / 2", "7 // 2"), version="0.3")
+    assert expect(report, Net="match")["Net"]["python2"]
+    write(NET.format(3).replace("self.fc(x)", "self.fc(x) * (7 / 2)"))
+    expect(verify({"main.py": "import net\nprint 'go'\n"}, ("7 / 2", "7 // 2"), version="0.3"), Net="match")
+
+
 def test_nothing_is_downloaded_or_written(project):
     with socket.create_server(("127.0.0.1", 0)) as server:
         url = f"http://127.0.0.1:{server.getsockname()[1]}/weights.pth"

@@ -14,7 +14,7 @@ from ..patching import Function, wrap
 from . import layers, limits, tensors
 from .harness import Harness
 from .harvest import Harvest
-from .recipe import Recipe
+from .recipe import FLOAT_SIZE, Recipe
 from .values import Path, Value, group
 
 GLOBALS, CONSTRUCTOR, SETUP, CALL = range(4)
@@ -67,6 +67,15 @@ class Attempt:
     @property
     def progress(self) -> Tuple[int, ...]:
         return self.stage, len(self.lines) + self.layers_passed, self.instruction
+
+    @property
+    def needs_python2(self) -> bool:
+        """Whether a size came out as a float, after a division and with no float guessed near it."""
+        if self.recipe.python2 or not FLOAT_SIZE.match(self.error):
+            return False
+        floats = {value.name for _, value in self.guess.walk() if re.fullmatch(r"[\d.]+[.e]-?\d+", value.text)}
+        divides = any(re.search(r"[^/]/[^/]", linecache.getline(*place).partition("#")[0]) for place in self.lines)
+        return divides and not floats.intersection(self.words())
 
     def words(self) -> List[str]:
         """The names on the lines that led to the error, the nearest first."""

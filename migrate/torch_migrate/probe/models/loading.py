@@ -40,12 +40,18 @@ class Loader:
         """The files that were loaded."""
         self.failures: List[Failure] = []
         self._tolerate = provide("tolerate", self._tolerating)
+        self._modules: Dict[str, ModuleType] = {}
         self._last_resort: List[str] = []
         wrap(sources.Compiler, "compile", self._compile)
         sys.meta_path.append(self)
 
     def module(self, path: str) -> ModuleType:
-        """Import a file as the project's own scripts would."""
+        if path not in self._modules:
+            self._modules[path] = self._import(path)
+        return self._modules[path]
+
+    def _import(self, path: str) -> ModuleType:
+        """As the project's own scripts would."""
         top, parts = _import_path(origin.mirror + path)
         folder, home = os.path.dirname(origin.mirror + path), origin.mirror + self.root
         above = [top]
@@ -53,9 +59,13 @@ class Loader:
             above.append(os.path.dirname(above[-1]))
         sys.path[:0] = [entry for entry in above if entry not in sys.path]
         self._last_resort += [folder, os.path.join(home, "src"), os.path.join(home, "lib")]
-        for module in list(sys.modules.values()):
-            if vars(module).get("__file__") == origin.mirror + path:
-                return module
+        loaded = [
+            each
+            for each in sys.modules.values()
+            if getattr(each, "__dict__", {}).get("__file__") == origin.mirror + path
+        ]
+        if loaded:
+            return loaded[0]
         with limits.no_training():
             if len(parts) > 1 or path.endswith("__init__.py"):
                 return importlib.import_module(".".join(parts))
@@ -145,6 +155,16 @@ class Loader:
         except (Exception, SystemExit, limits.OutOfTime) as error:
             failure = Failure(path, line, names, f"{type(error).__name__}: {error}")
             self.failures += [failure] if failure not in self.failures else []
+
+
+def read_as_python2() -> None:
+    """As the probe does by itself once a program has loaded one file that needs it."""
+
+    def parse(original: Function, syntax: OldSyntax, *args: Any) -> Any:
+        syntax.python2 = True
+        return original(syntax, *args)
+
+    wrap(OldSyntax, "_parse", parse)
 
 
 def keep_translations(folder: str) -> None:

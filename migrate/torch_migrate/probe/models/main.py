@@ -6,7 +6,7 @@ from typing import Any, Dict
 from .. import settings, trace
 from . import limits
 from .harness import Harness
-from .loading import Loader, keep_translations
+from .loading import Loader, keep_translations, read_as_python2
 from .recipe import Recipe
 from .solving import Solver
 
@@ -23,9 +23,12 @@ def main(task: Dict[str, Any]) -> None:
     skipped = limits.stay_offline()
     limits.use_default_arguments(task["path"])
     keep_translations(given.scratch or "")
+    recipe = Recipe(*task["recipe"])
+    if recipe.python2:
+        read_as_python2()
     loader = Loader(task["root"], task["path"], task["name"], task["wanted"])
     try:
-        harness, recipe = Harness(loader, given.device), Recipe(*task["recipe"])
+        harness = Harness(loader, given.device)
         if task["search"]:
             report("recipe", **Solver(harness, recipe, task["search"]).solve())
         else:

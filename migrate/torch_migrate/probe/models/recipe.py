@@ -4,6 +4,8 @@ import re
 from typing import Dict, NamedTuple, Optional, Sequence
 
 KINDS = ("float", "double", "unit", "sparse", "long", "int", "byte", "mask", "keep")
+FLOAT_SIZE = re.compile(r"TypeError: .*(float\b|slice indices)")
+"""The error of code that counts on Python 2's division."""
 _WORD = "|".join((*KINDS, "const", "plain"))
 _SUFFIX = rf"(?::(?:{_WORD})\b(?::\d+){{0,2}})"
 _TENSOR_OR_STRING = re.compile(rf"""("[^"]*"|'[^']*')|(?<![\w.])(\d+(?:x\d+)+{_SUFFIX}*|\d+{_SUFFIX}+)(?![\w.])""")
@@ -25,6 +27,8 @@ class Recipe(NamedTuple):
     """Calls to make after it, whose results are compared too."""
     rebuild: bool = False
     """Build the model anew for eval mode, since it keeps a graph from one call to the next."""
+    python2: bool = False
+    """Read the original as Python 2, in which `/` floors. This is not saved, since a migration ends it."""
 
 
 def as_python(text: str) -> str:

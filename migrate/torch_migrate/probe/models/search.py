@@ -45,7 +45,7 @@ class Search:
         """It works; or it meets a known fault, which is not to be evaded; or no other guess can help."""
         faults = {(path, line) for path, line, pattern in self.predicted if re.search(pattern, attempt.error)}
         is_faulty = bool(faults) and any((origin.real_path(path), line) in faults for path, line in attempt.lines)
-        return attempt.stage == DONE or is_faulty or bool(_HOPELESS.search(attempt.error))
+        return attempt.stage == DONE or is_faulty or attempt.needs_python2 or bool(_HOPELESS.search(attempt.error))
 
     def run(self, first: Value, base: Recipe, movable: Tuple[int, ...], budget: int, builds: bool = False) -> Attempt:
         """The attempt that succeeds, or else the first that got furthest. With `builds`, a built model is a success."""

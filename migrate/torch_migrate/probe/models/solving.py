@@ -44,7 +44,7 @@ class Solver:
                 return {"recipe": recipe, "uses": self.bench.harvest.uses, "used": sorted(self.bench.used)}
             if self.search.is_final(attempts[-1]) or not self.search.has_time:
                 break
-        best = max(attempts, key=lambda attempt: attempt.progress)
+        best = max(attempts, key=lambda attempt: (self.search.is_final(attempt), attempt.progress))
         return {**self._failure(best), "recipe": best.recipe if best.stage == DIFFERENTIATING else None}
 
     def _starts(self) -> Iterator[Tuple[Value, int]]:
@@ -173,7 +173,12 @@ class Solver:
         if CALL not in self.movable and attempt.stage != BUILDING:
             step = "it fails on the given inputs"
         place = [(origin.real_path(path), line) for path, line in attempt.places[-1:]]
-        return {"failure": f"{step}: {error}", "place": place and place[0], "error": attempt.error}
+        return {
+            "failure": f"{step}: {error}",
+            "place": place and place[0],
+            "error": attempt.error,
+            "needs_python2": attempt.needs_python2,
+        }
 
 
 def _shrunk(guess: Value) -> Value:

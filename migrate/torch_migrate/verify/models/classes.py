@@ -2,12 +2,14 @@
 
 import ast
 import contextlib
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from torch_migrate.probe.legacy.syntax import _needs_python2 as needs_python2
 from torch_migrate.workspace import Workspace
 from torch_migrate_codemods.syntax.parse import ParseError, parse
 
@@ -32,9 +34,12 @@ class Project:
     def __init__(self, space: Workspace) -> None:
         self.root = space.root
         self.trees: dict[Path, ast.Module] = {}
+        self._python2: set[Path] = set()
         for source in space.sources.values():
             with contextlib.suppress(ParseError):  # which the migration reports
-                self.trees[source.path] = parse(source.text).tree
+                _, self.trees[source.path], translated = parse(source.text)
+                if translated or needs_python2(source.text.encode()):
+                    self._python2.add(source.path)
         self.notebooks = {each.path: each for each in space.sources.values() if each.path.suffix == ".ipynb"}
         self.asked = {space.sources[name].path for name in space.targets}
 
@@ -73,6 +78,20 @@ class Project:
         called = {word for call in calls for word in ast.unparse(call.func).split(".")[-2:]}
         return [target for target in self.classes if target.name in called]
 
+    @cached_property
+    def python2(self) -> set[Path]:
+        """The files that do not show Python 2 themselves, but that a Python 2 file beside or above them imports."""
+        found, waiting = set(self._python2), list(self._python2)
+        while waiting:
+            importer = waiting.pop()
+            statements = (n for n in ast.walk(self.trees[importer]) if isinstance(n, ast.Import | ast.ImportFrom))
+            words = {word for statement in statements for word in re.findall(r"\w+", ast.unparse(statement))}
+            near = (path for path in self.trees.keys() - found if path.is_relative_to(self.folder_of(importer)))
+            imported = [path for path in near if _module_name(path) in words]
+            found.update(imported)
+            waiting += imported
+        return found - self._python2
+
     def code(self, path: Path, content: bytes | None = None) -> bytes:
         """The Python in a file, or in a new content for it. That of a notebook is its cells, joined."""
         if content is None:
@@ -91,10 +110,14 @@ class Project:
         for path, tree in self.trees.items():
             for module, name in _takings(tree, is_package=path.name == "__init__.py"):
                 taken[module].add(name)
-        wanted = {path: set(taken[path.parent.name if path.stem == "__init__" else path.stem]) for path in self.trees}
+        wanted = {path: set(taken[_module_name(path)]) for path in self.trees}
         for target in self.classes:
             wanted[target.path].add(target.name)
         return wanted
+
+
+def _module_name(path: Path) -> str:
+    return path.parent.name if path.stem == "__init__" else path.stem
 
 
 def imports_of(tree: ast.Module) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from torch_migrate.claims import Proposal
 from torch_migrate.evidence import Sightings
-from torch_migrate.probe.models.recipe import Recipe
+from torch_migrate.probe.models.recipe import FLOAT_SIZE, Recipe
 from torch_migrate.verify.edits import Edit, FileDiff
 from torch_migrate.verify.judge import Judge
 from torch_migrate.verify.models.classes import Target
@@ -53,6 +53,8 @@ class Subject:
 
     def work_out(self, proposal: Proposal, uses: Uses, on_result: bool = False) -> dict[str, Uses]:
         """Find the recipe. Gives what the model showed of the classes inside it, by FILE:NAME."""
+        if self.target.path in self.hints.project.python2:
+            self.given = self.given._replace(python2=True)
         if self.given.constructor and (self.given.inputs is not None or self.given.methods):
             self.recipe = self.given
             return {}
@@ -62,6 +64,9 @@ class Subject:
         search |= self.hints.of(self.target)
         trial = Trial(self._change(proposal, self.given, search), self.options, "cpu", self.runner)
         found = self._search(trial, on_result)
+        if found.get("needs_python2") and trial.is_emulated and not on_result:
+            self.given = self.given._replace(python2=True)
+            return self.work_out(proposal, uses)
         if not found.get("recipe") and found["asked for a GPU"]:
             trial.feign_gpu = True
             found = max(found, self._search(trial, on_result), key=lambda each: bool(each.get("recipe")))
@@ -90,6 +95,9 @@ class Subject:
         trial = self._trial(proposal, self.recipe, device)
         trial.observed = [str(path) for path in files if self._watches(path)]
         before = Judge(trial).before
+        if trial.is_emulated and not self.recipe.python2 and FLOAT_SIZE.match(before.error or ""):
+            self.recipe = self.recipe._replace(python2=True)  # of a recipe that was given
+            return self.observe(proposal, files, device)
         self._note_files(before)
         return sightings_in(before.trace)
 

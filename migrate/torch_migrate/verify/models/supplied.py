@@ -135,12 +135,13 @@ def _entry(table: dict[str, Any], folders: list[Path], projects: list[Project]) 
     for key in _LISTS:
         if not isinstance(table.get(key, []), list | tuple) or not all(isinstance(x, str) for x in table.get(key, [])):
             raise ValueError(f"`{key}` must be a list of strings")
-    values, rebuild = table.get("globals", {}), table.get("rebuild", False)
-    if not isinstance(values, dict) or not isinstance(rebuild, bool):
-        raise ValueError("`globals` must be a table, and `rebuild` true or false")
+    if not isinstance(table.get("rebuild", False), bool):
+        raise ValueError("`rebuild` must be true or false")
+    if not isinstance(values := table.get("globals", {}), dict):
+        raise ValueError("`globals` must be a table")
     values = {name: value if isinstance(value, str) else repr(value) for name, value in values.items()}
-    constructor = match[2] if match[4] else None
-    recipe = Recipe(constructor, table.get("inputs"), values, table.get("setup", ()), table.get("methods", ()), rebuild)
+    fields = {key: table[key] for key in (*_LISTS, "rebuild") if key in table}
+    recipe = Recipe(constructor=match[2] if match[4] else None, globals=values, **fields)
     for text in (match[2], *values.values(), *recipe.setup, *recipe.methods):
         _check(text, text, "is not a Python expression")
     arguments = [as_argument(text) or "," for text in recipe.inputs or ()]
