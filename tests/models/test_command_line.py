@@ -70,6 +70,12 @@ def test_a_class_can_be_supplied(warm, cli):
     assert "to have 3 channels" in told
 
 
+def test_a_bare_shape_gets_the_type_that_the_class_takes(warm, cli):
+    write("class Words(nn.Embedding): pass\n")
+    words = models_in(cli("--model", "net.py:Words(9, 2)", "--input", "5x3", "--format", "json")[1])["Words"]
+    assert (words["verdict"], words["inputs"]) == ("match", ["5x3:long:4"])
+
+
 def test_recipes_are_saved_and_repeated(warm, cli):
     write(NET + OTHER)
     settings = '# mine\r\n[tool.torch-migrate]\r\nignore = [ "TM111" ]  # why\r\n\r\n[tool.other]\r\nkey=1\r\n'

@@ -1,5 +1,6 @@
 """Right migrations pass, and damaged ones are rejected."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -161,3 +162,12 @@ def test_the_harness_moves_the_model_and_its_inputs_to_the_gpu():
     assert [each["verdict"] for each in expect(report, Tagger="match")["Tagger"]["devices"]] == ["match", "match"]
     report = verify(OLD, *RIGHT, ("dim=1", "dim=0 if h.is_cuda else 1"), version="0.3", device="all")
     assert [each["verdict"] for each in expect(report, Tagger="mismatch")["Tagger"]["devices"]] == ["match", "mismatch"]
+
+
+def test_the_original_runs_on_python_3_6_with_torch_1_0():
+    if not (python := os.environ.get("TORCH_MIGRATE_OLD_PYTHON")):
+        pytest.skip("TORCH_MIGRATE_OLD_PYTHON is not set; see .ci/old-torch")
+    write("class Scale(nn.Module):\n    def forward(self, x, n):\n        return x * (torch.tensor([7]) / n).float()\n")
+    with opened(before_python=python) as verifier:
+        expect(verifier.verify(proposal(("/ n", "// n"), version="1.0")), Scale="match")
+        expect(verifier.verify(proposal(("x *", "1 * x *"), version="1.0")), Scale="mismatch")

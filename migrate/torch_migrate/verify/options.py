@@ -42,6 +42,7 @@ class ModelOptions:
     """Each `--model`, with its `--input`s."""
     save: bool = False
     megabytes: int = 4096
+    quiet: bool = False
 
     @classmethod
     def from_arguments(cls, namespace: argparse.Namespace) -> "ModelOptions | None":
@@ -63,7 +64,9 @@ class ModelOptions:
             return None
         if namespace.model_memory is not None and namespace.model_memory < 1:
             raise UsageError(f"--model-memory must be a positive number of megabytes, not {namespace.model_memory}")
-        return cls(models, namespace.save_models, namespace.model_memory or cls.megabytes)
+        return cls(
+            models, namespace.save_models, namespace.model_memory or cls.megabytes, vars(namespace).get("quiet", False)
+        )
 
 
 def choose_verifier(arguments: argparse.Namespace, spaces: Sequence[Workspace]) -> Verifier | None:
@@ -78,11 +81,12 @@ def choose_verifier(arguments: argparse.Namespace, spaces: Sequence[Workspace]) 
             )
         return None
     from torch_migrate.verify.commands import CommandVerifier
-    from torch_migrate.verify.models.both import Both
-    from torch_migrate.verify.models.verifier import ModelVerifier
 
     if models is None:
         return CommandVerifier(arguments.verify, options)
+    from torch_migrate.verify.models.both import Both
+    from torch_migrate.verify.models.verifier import ModelVerifier
+
     by_class = ModelVerifier(spaces, options, models)
     return by_class if arguments.verify is None else Both(CommandVerifier(arguments.verify, options), by_class)
 

@@ -13,6 +13,7 @@ from torch_migrate.probe.models.recipe import Recipe
 from torch_migrate.report.plain import printable, shown
 from torch_migrate.verify.compare import Difference
 from torch_migrate.verify.edits import Edit, by_file
+from torch_migrate.verify.series import Series
 from torch_migrate.verify.traces import Place
 
 _COUNTED = {
@@ -49,7 +50,7 @@ class Outcome:
     """The end of a failed run's output, with its traceback."""
     required: bool = True
     """False for a GPU that was not asked for by name, and is absent or went unused."""
-    series: object | None = None
+    series: Series | None = None
     """The numbers behind the verdict, step by step, for plots."""
 
     def to_json(self) -> dict[str, object]:
@@ -120,6 +121,7 @@ class Model:
         if self.recipe is None:
             return [f"{head}: {self.outcome.reason}"]
         call = f"  as: {self.recipe.constructor}, on {', '.join(self.recipe.inputs or ()) or 'no inputs'}"
+        call += "".join(f"; then {method}" for method in self.recipe.methods)
         return [head, *("  " + line for line in (*self.outcome.lines()[:1], call, *self.outcome.lines()[1:]))]
 
 
@@ -196,7 +198,8 @@ def _summary(device: str, models: Sequence[Model]) -> Outcome:
     parts = ", ".join(f"{tally[verdict]} {verdict.value}" for verdict in Verdict if tally[verdict])
     compared = sum((Counter(outcome.compared) for outcome in outcomes), Counter[str]())
     reason = f"of {count(len(outcomes), 'model')}, {parts}"
-    return replace(deciding, reason=reason, compared=compared, notes=(), output=None, required=True, series=None)
+    notes = ["--model and --input say how to run a class"] * any(model.recipe is None for model in models)
+    return replace(deciding, reason=reason, compared=compared, notes=notes, output=None, required=True, series=None)
 
 
 def count(number: int, noun: str) -> str:

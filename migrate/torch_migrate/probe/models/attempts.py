@@ -14,7 +14,7 @@ from ..patching import Function, wrap
 from . import layers, limits, tensors
 from .harness import Harness
 from .harvest import Harvest
-from .recipe import FLOAT_SIZE, Recipe
+from .recipe import Recipe
 from .values import Path, Value, group
 
 GLOBALS, CONSTRUCTOR, SETUP, CALL = range(4)
@@ -71,7 +71,7 @@ class Attempt:
     @property
     def needs_python2(self) -> bool:
         """Whether a size came out as a float, after a division and with no float guessed near it."""
-        if self.recipe.python2 or not FLOAT_SIZE.match(self.error):
+        if self.recipe.python2 or not re.match(r"TypeError: .*(float\b|slice indices)", self.error):
             return False
         floats = {value.name for _, value in self.guess.walk() if re.fullmatch(r"[\d.]+[.e]-?\d+", value.text)}
         divides = any(re.search(r"[^/]/[^/]", linecache.getline(*place).partition("#")[0]) for place in self.lines)

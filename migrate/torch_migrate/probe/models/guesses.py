@@ -130,7 +130,7 @@ class Guesser:
 
     def calls_of(self, pattern: str) -> List[Value]:
         """Calls of the model's methods of such names."""
-        methods = own_methods(type(self.harness.model))
+        methods = own_methods(self.harness.kind)
         return [self.call(name, each) for name, each in methods.items() if re.search(pattern, name)]
 
     def call(self, method: str, function: Any, given: Sequence[Value] = ()) -> Value:

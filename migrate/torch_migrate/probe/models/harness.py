@@ -36,6 +36,8 @@ class Harness:
         self.loader, self.device = loader, device
         self.module = loader.module(loader.path)
         self.model: Any = None
+        self.kind: type = object
+        """The class of the latest model that was built."""
         self.made: List[Any] = []
         """The tensors of the latest expression, in the order of its text."""
         self.leaves: List[Any] = []
@@ -74,9 +76,10 @@ class Harness:
         constructor = recipe.constructor or ""
         kind = self.evaluate(self.loader.name)
         if is_static_function(kind):
-            self.model = self.evaluate(constructor, **{self.loader.name: _applier(kind)})
+            self.model, self.kind = self.evaluate(constructor, **{self.loader.name: _applier(kind)}), kind
             return
         self.model = self._names["model"] = self.evaluate(constructor)
+        self.kind = type(self.model)
         if isinstance(self.model, torch.nn.Module):
             _fill(self.model)
             if self.device == "cuda":

@@ -30,7 +30,8 @@ def main(task: Dict[str, Any]) -> None:
     try:
         harness = Harness(loader, given.device)
         if task["search"]:
-            report("recipe", **Solver(harness, recipe, task["search"]).solve())
+            for answer in Solver(harness, recipe, task["search"]).solve():
+                report("recipe", **answer)
         else:
             harness.run(recipe)
     except NameError as error:

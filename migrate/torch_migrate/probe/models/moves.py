@@ -46,7 +46,10 @@ class Moves:
         if re.match(r"NameError", self.error):
             yield from self._globals()
             return
-        yield from resizing.for_layer(attempt, image_sizes) if CALL in self.movable else ()
+        if CALL in self.movable:
+            yield from resizing.for_layer(attempt, image_sizes)
+        else:  # the user gave the shapes
+            yield from resizing.kinds(attempt, list(self.guess.parts[CALL].walk((CALL,))))
         yield from self._attributes()
         yield from self._collections()
         yield from resizing.kinds(attempt, self.slots)

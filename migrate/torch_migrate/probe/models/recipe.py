@@ -4,8 +4,6 @@ import re
 from typing import Dict, NamedTuple, Optional, Sequence
 
 KINDS = ("float", "double", "unit", "sparse", "long", "int", "byte", "mask", "keep")
-FLOAT_SIZE = re.compile(r"TypeError: .*(float\b|slice indices)")
-"""The error of code that counts on Python 2's division."""
 _WORD = "|".join((*KINDS, "const", "plain"))
 _SUFFIX = rf"(?::(?:{_WORD})\b(?::\d+){{0,2}})"
 _TENSOR_OR_STRING = re.compile(rf"""("[^"]*"|'[^']*')|(?<![\w.])(\d+(?:x\d+)+{_SUFFIX}*|\d+{_SUFFIX}+)(?![\w.])""")

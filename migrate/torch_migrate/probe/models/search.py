@@ -23,7 +23,8 @@ _MOST_MOVES = 80
 _PROCESSOR_SHARE, _CLOCK_SHARE = 1 / 8, 1 / 2
 """The parts of a run's time limit after which the search ends. The first comes sooner unless the machine is busy."""
 SECOND_BACKWARD = "backward through the graph a second time"
-_HOPELESS = re.compile(SECOND_BACKWARD + r'|missing the required "forward"|--verify-models (downloads|starts)')
+NO_FORWARD = 'missing the required "forward"'
+_HOPELESS = re.compile(f"{SECOND_BACKWARD}|{NO_FORWARD}|--verify-models (downloads|starts)")
 
 Progress = Tuple[int, ...]
 

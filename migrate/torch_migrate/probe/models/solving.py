@@ -12,8 +12,8 @@ from .attempts import BUILDING, CALL, CONSTRUCTOR, DIFFERENTIATING, DONE, GLOBAL
 from .guesses import SIZE, Guesser, is_image_size, own_methods, parameters
 from .harness import Harness
 from .recipe import Recipe, as_argument
-from .search import EVERYTHING, SECOND_BACKWARD, Search
-from .values import CLASS, OMITTED, Value, from_json, group, named, text
+from .search import EVERYTHING, NO_FORWARD, SECOND_BACKWARD, Search
+from .values import CLASS, OMITTED, Value, from_json, group, named, tensor, text
 
 _ATTEMPTS, _ATTEMPTS_FOR_EXTRAS = 250, 25
 _NO_CALL = group(OMITTED, ())
@@ -31,21 +31,29 @@ class Solver:
         fixed = [CONSTRUCTOR] * (given.constructor is not None) + [CALL] * (given.inputs is not None)
         self.movable = tuple(part for part in EVERYTHING if part not in fixed)
 
-    def solve(self) -> Dict[str, Any]:
-        """The recipe; or the failure, and the recipe too if only its backward fails, which a finding may explain."""
+    def solve(self) -> Iterator[Dict[str, Any]]:
+        """Ever better answers, so that one stands if the search for a better ends badly.
+
+        An answer has the recipe, or the failure. With both, the run of that recipe will show more.
+        """
         name = self.harness.loader.name
         if not hasattr(self.harness.module, name):
-            return {"failure": "it cannot be loaded: " + self.harness.loader.cause(f"name '{name}' is not defined")}
+            yield {"failure": "it cannot be loaded: " + self.harness.loader.cause(f"name '{name}' is not defined")}
+            return
         attempts: List[Attempt] = []
         for first, budget in self._starts():
             attempts.append(self._from(first, budget))
-            if attempts[-1].stage == DONE:
-                recipe = self._extended(attempts[-1])
-                return {"recipe": recipe, "uses": self.bench.harvest.uses, "used": sorted(self.bench.used)}
             if self.search.is_final(attempts[-1]) or not self.search.has_time:
                 break
         best = max(attempts, key=lambda attempt: (self.search.is_final(attempt), attempt.progress))
-        return {**self._failure(best), "recipe": best.recipe if best.stage == DIFFERENTIATING else None}
+        if best.stage != DONE:
+            is_given = self.given.constructor is not None and self.given.inputs is not None
+            recipe = self.given if is_given else best.recipe if best.stage == DIFFERENTIATING else None
+            yield {**self._failure(best), "recipe": recipe}
+            return
+        for recipe in self._extended(best):
+            recipe = recipe._replace(methods=self.given.methods or recipe.methods)
+            yield {"recipe": recipe, "uses": self.bench.harvest.uses, "used": sorted(self.bench.used)}
 
     def _starts(self) -> Iterator[Tuple[Value, int]]:
         """As it was built inside another model, at its call sites, and with equal sizes. Each with its budget."""
@@ -77,7 +85,7 @@ class Solver:
         if built.stage != DONE:
             return built
         if self.given.inputs is not None:
-            call = group("model", [text(as_argument(each)) for each in self.given.inputs])
+            call = group("model", map(_given_input, self.given.inputs))
         elif self._forward() is None:
             return self._without_forward(built)
         else:
@@ -89,8 +97,7 @@ class Solver:
 
     def _forward(self) -> Any:
         """The `forward` of the model that was built, unless it has none to speak of."""
-        model = self.harness.model
-        kind = getattr(self.harness.module, self.harness.loader.name) if inspect.isfunction(model) else type(model)
+        kind = self.harness.kind
         forward = inspect.getattr_static(kind, "forward", None)
         forward = getattr(forward, "__func__", getattr(forward, "new", forward))  # past `staticmethod` and the probe
         code = getattr(forward, "__code__", None)
@@ -108,6 +115,8 @@ class Solver:
         )
 
     def _without_forward(self, built: Attempt) -> Attempt:
+        if self.given.methods:
+            return self.bench.attempt(built.guess, self.given)
         for name, method in self._methods(built):
             attempt = self.search.run(built.guess.put((CALL,), self._call(name, method)), self.given, self.movable, 60)
             if attempt.stage == DONE:
@@ -118,7 +127,9 @@ class Solver:
     def _methods(self, attempt: Attempt) -> List[Tuple[str, Any]]:
         """The public methods that have not run, and that seem only to compute."""
         found = []
-        for name, method in own_methods(type(self.harness.model)).items():
+        for name, method in (
+            own_methods(self.harness.kind).items() if issubclass(self.harness.kind, torch.nn.Module) else ()
+        ):
             code = method.__code__
             has_run = any((code.co_filename, line) in attempt.lines for _, line in dis.findlinestarts(code))
             is_pure = not any(map(_SIDE_EFFECTS.fullmatch, (name, *code.co_names)))
@@ -126,8 +137,9 @@ class Solver:
                 found.append((name, method))
         return found
 
-    def _extended(self, attempt: Attempt) -> Recipe:
+    def _extended(self, attempt: Attempt) -> Iterator[Recipe]:
         """Turn on the options, and call the methods, that reach more lines. What the user gave stays as it is."""
+        yield attempt.recipe
         base = self.given._replace(inputs=None, methods=(), rebuild=attempt.recipe.rebuild)
         for path, _ in list(attempt.guess.walk()) if attempt.recipe.inputs is not None else ():
             variant = self._variant(attempt.guess, path) if len(path) > 1 and path[0] in self.movable else None
@@ -135,16 +147,14 @@ class Solver:
                 movable = tuple(part for part in self.movable if part in (SETUP, CALL))
                 other = self.search.run(variant, base, movable, _ATTEMPTS_FOR_EXTRAS)
                 attempt = max(attempt, other, key=lambda each: (each.stage, each.has_gradient, len(each.lines)))
-        recipe = attempt.recipe._replace(inputs=self.given.inputs or attempt.recipe.inputs)
-        if self.given.methods or self.given.inputs is not None or not isinstance(self.harness.model, torch.nn.Module):
-            return recipe._replace(methods=self.given.methods or recipe.methods)
-        built = guess_of(attempt.guess.parts[CONSTRUCTOR], _NO_CALL)
-        for name, method in self._methods(attempt):
+                yield attempt.recipe
+        recipe, built = attempt.recipe, guess_of(attempt.guess.parts[CONSTRUCTOR], _NO_CALL)
+        for name, method in self._methods(attempt) if CALL in self.movable and not self.given.methods else ():
             if self.search.has_time:
                 guess = built.put((CALL,), self._call(name, method, attempt.guess.parts[CALL]))
                 other = self.search.run(guess, recipe, (GLOBALS, CALL), _ATTEMPTS_FOR_EXTRAS)
                 recipe = other.recipe if other.stage == DONE else recipe
-        return recipe
+                yield recipe
 
     def _variant(self, guess: Value, path: Tuple[int, ...]) -> Optional[Value]:
         """The guess with a flag turned on, or with an optional input."""
@@ -164,7 +174,7 @@ class Solver:
         return repr(found.default) if found else ""
 
     def _failure(self, attempt: Attempt) -> Dict[str, Any]:
-        if not attempt.error:
+        if not attempt.error or NO_FORWARD in attempt.error:
             return {"failure": "it is abstract, or has no forward and no other method that could be called"}
         error = self.harness.loader.cause(attempt.error).partition("\n")[0][:200]
         if "No module named" in error:
@@ -179,6 +189,12 @@ class Solver:
             "error": attempt.error,
             "needs_python2": attempt.needs_python2,
         }
+
+
+def _given_input(source: str) -> Value:
+    """Of a bare shape, the type of the elements is still open."""
+    is_shape = re.fullmatch(r"\d+(x\d+)*", source.strip())
+    return tensor(map(int, source.split("x"))) if is_shape else text(as_argument(source))
 
 
 def _shrunk(guess: Value) -> Value:

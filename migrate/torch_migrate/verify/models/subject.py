@@ -9,7 +9,7 @@ from typing import Any
 
 from torch_migrate.claims import Proposal
 from torch_migrate.evidence import Sightings
-from torch_migrate.probe.models.recipe import FLOAT_SIZE, Recipe
+from torch_migrate.probe.models.recipe import Recipe
 from torch_migrate.verify.edits import Edit, FileDiff
 from torch_migrate.verify.judge import Judge
 from torch_migrate.verify.models.classes import Target
@@ -55,9 +55,6 @@ class Subject:
         """Find the recipe. Gives what the model showed of the classes inside it, by FILE:NAME."""
         if self.target.path in self.hints.project.python2:
             self.given = self.given._replace(python2=True)
-        if self.given.constructor and (self.given.inputs is not None or self.given.methods):
-            self.recipe = self.given
-            return {}
         claims = ((each, symptom) for each in proposal.original.predictions for symptom in each.symptoms)
         predicted = [(str(each.path), each.line, symptom.value) for each, symptom in claims if symptom in _UNMISTAKABLE]
         search: dict[str, object] = {"seconds": self.options.timeout, "uses": uses, "predicted": predicted}
@@ -82,7 +79,7 @@ class Subject:
     def _search(self, trial: Trial, on_result: bool) -> dict[str, Any]:
         run = trial.run_result() if on_result else trial.run_original()
         self._note_files(run)
-        answer = run.trace.first("recipe")
+        *_, answer = None, *run.trace.events("recipe")
         cause = (run.error or f"it takes more than {self.options.timeout:g} s").partition("\n")[0]
         found: dict[str, Any] = answer.fields if answer else {"failure": f"it cannot be run: {cause}"}
         found["asked for a GPU"] = bool(run.trace.first("asked for a GPU")) and "error" in found
@@ -95,9 +92,6 @@ class Subject:
         trial = self._trial(proposal, self.recipe, device)
         trial.observed = [str(path) for path in files if self._watches(path)]
         before = Judge(trial).before
-        if trial.is_emulated and not self.recipe.python2 and FLOAT_SIZE.match(before.error or ""):
-            self.recipe = self.recipe._replace(python2=True)  # of a recipe that was given
-            return self.observe(proposal, files, device)
         self._note_files(before)
         return sightings_in(before.trace)
 

@@ -15,7 +15,7 @@ from torch_migrate.probe.models.recipe import Recipe, as_argument, as_python
 from torch_migrate.report.plain import shown
 from torch_migrate.sources import FileError, Source
 from torch_migrate.verify.models.classes import Project, Target
-from torch_migrate.writing import write_together
+from torch_migrate.writing import write, write_together
 
 _MODEL = re.compile(r"(.+?\.(?:py|ipynb)):\s*(([^\W\d]\w*)\s*(\(.*\))?)\s*", re.DOTALL)
 _EXAMPLE = '"net.py:Net(3, 8)"'
@@ -82,7 +82,7 @@ def _write(path: Path, document: tomlkit.TOMLDocument, settings: Any, tables: An
             source = Source.read(path)
             write_together({source: source.encode(text)})
         else:
-            path.write_text(text, encoding="utf-8")
+            write(path, text.encode())
     except (FileError, OSError, TOMLKitError, ValueError) as error:
         raise UsageError(f"{shown(path)}: the models cannot be saved: {error}") from None
 

@@ -1,7 +1,9 @@
 """Verify a migration class by class."""
 
 import contextlib
+import math
 import os
+import sys
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,6 +14,7 @@ from typing import TypeVar
 from torch_migrate.claims import Proposal
 from torch_migrate.evidence import Sightings
 from torch_migrate.probe.models.recipe import Recipe
+from torch_migrate.report.progress import Bar
 from torch_migrate.verify.devices import can_verify
 from torch_migrate.verify.edits import FileDiff
 from torch_migrate.verify.models import supplied
@@ -49,23 +52,26 @@ class ModelVerifier:
         with can_verify():
             self._work_out(proposal)
             device = next(iter(self._devices), "")
-            runs = self._each(self._subjects if device else [], lambda each: each.observe(proposal, files, device))
+            runs = self._each(
+                "Observing models", self._subjects if device else [], lambda each: each.observe(proposal, files, device)
+            )
             return Sightings.of_all(runs)
 
     def verify(self, proposal: Proposal) -> Report:
         with can_verify():
             self._work_out(proposal)
-            diffs, contents = [], dict(proposal.contents)
-            for path, content in proposal.contents.items():
-                project = next((each for each in self._projects if path in each.notebooks), self._projects[0])
-                contents[path] = project.code(path, content)
-                diffs.append(FileDiff(path, project.code(path), path, contents[path]))
-            models = self._each(self._subjects, lambda each: self._judge(each, replace(proposal, contents=contents)))
+            contents = {path: self._code(path, content) for path, content in proposal.contents.items()}
+            as_code = replace(proposal, contents=contents)
+            diffs = [FileDiff(path, self._code(path), path, content) for path, content in contents.items()]
+            models = self._each("Verifying models", self._subjects, lambda each: self._judge(each, as_code))
             if self.asked.save:
                 self._save(models)
         edits = [edit for diff in diffs for edit in diff.edits()]
         executed = {edit for model in models for edit in model.executed}
         return Report.of_models(models, edits, [edit for edit in edits if edit not in executed])
+
+    def _code(self, path: Path, content: bytes | None = None) -> bytes:
+        return max(self._projects, key=lambda project: path in project.notebooks).code(path, content)
 
     def _judge(self, subject: Subject, proposal: Proposal) -> Model:
         no_gpu = Outcome("cuda", Verdict.INCONCLUSIVE, "no GPU is available", required=self.options.device == "cuda")
@@ -82,7 +88,8 @@ class ModelVerifier:
             hints, named = Hints(project), [target for target in self._given if target.path in project.trees]
             found += [(target, hints) for target in sorted({*project.targets, *named}, key=lambda t: (t.path, t.line))]
         pythons = {self.options.python, self.options.before_python or self.options.python}
-        for _ in range(min(-(-len(found) // _CLASSES_PER_RUNNER), os.cpu_count() or 1, _MOST_RUNNERS)):
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        for _ in range(min(math.ceil(len(found) / _CLASSES_PER_RUNNER), cores, _MOST_RUNNERS)):
             runner = ForkingRunner(self._stack.enter_context(scratch_folder()), self.options.timeout, pythons)
             self._runners.append(self._stack.enter_context(contextlib.closing(runner)))
         runners = (self._runners[index % len(self._runners)] for index in range(len(found)))
@@ -111,16 +118,22 @@ class ModelVerifier:
         parts = {target for project in self._projects for target in project.parts}
         waiting = [subject for subject in self._subjects if subject.target not in parts] or self._subjects
         while waiting:
-            for shown in self._each(waiting, work_out):
+            for shown in self._each("Building models", waiting, work_out):
                 uses = shown | uses
             unsolved = (subject for subject in self._subjects if subject.recipe is None)
             waiting = [each for each in unsolved if tried.get(each.target.place) != uses.get(each.target.place, {})]
 
-    def _each(self, subjects: list[Subject], work: Callable[[Subject], T]) -> list[T]:
+    def _each(self, label: str, subjects: list[Subject], work: Callable[[Subject], T]) -> list[T]:
         """The runners work side by side, each through its own subjects."""
         pools = {runner: ThreadPoolExecutor(1) for runner in dict.fromkeys(subject.runner for subject in subjects)}
+        last_in_file = {subject.target.path: subject for subject in subjects}
         try:
-            return [job.result() for job in [pools[subject.runner].submit(work, subject) for subject in subjects]]
+            jobs = [pools[subject.runner].submit(work, subject) for subject in subjects]
+            with Bar(label, len(last_in_file), quiet=self.asked.quiet) as bar:
+                for subject, job in zip(subjects, jobs, strict=True):
+                    job.result()
+                    bar.advance(last_in_file[subject.target.path] is subject)
+            return [job.result() for job in jobs]
         except BaseException:
             for pool in pools.values():
                 pool.shutdown(wait=False, cancel_futures=True)
