@@ -20,7 +20,7 @@ class Net(nn.Module):
         return self.conv(x).mean() * Variable(torch.ones(1))
 
 def build():
-    return Net(*SIZES)
+    return [Net(*SIZES)][0]
 
 SIZES = [int(each) for each in "3 7".split()]
 """

@@ -129,10 +129,28 @@ def test_call_sites_and_enclosing_models_show_how_to_build_a_class():
 
         def small(first=5):
             plan = {"widths": [first, 17]}
-            return Stack(Unit, plan)
+            return [Stack(Unit, plan)]
     """)
     assert models["Stack"]["constructor"] == "Stack(Unit, {'widths': [5, 17]})"
     assert models["Unit"]["constructor"] in ("Unit(5, 17)", "Unit(7, 23)")
+
+
+def test_a_function_that_builds_the_class_is_used():
+    models = confirmed("""
+        class Net(nn.Module):
+            def __init__(self, body, head):
+                super().__init__()
+                self.body, self.head = body, head
+
+            def forward(self, x):
+                return self.head(self.body(x))
+
+        WIDTHS = {"thin": (3, 5)}
+
+        def build(kind="thin"):
+            return Net(*[nn.Linear(WIDTHS[kind][0], width) for width in WIDTHS[kind]])
+    """)
+    assert (models["Net"]["constructor"], models["Net"]["inputs"]) == ("build()", ["4x3"])
 
 
 def test_options_optional_inputs_and_other_methods_are_reached():

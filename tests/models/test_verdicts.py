@@ -22,6 +22,7 @@ class Tagger(nn.Module):
     def forward(self, x, reference):
         h = F.dropout(self.norm(self.fc(x)), 0.5, training=self.training) * self.gain
         gap = h - Variable(self.fc(reference).data)
+        self.peak = h.max()
         return F.softmax(h), gap.pow(2).sum(1), h.max(1)[1] / 2
 """
 RIGHT = [
@@ -41,6 +42,7 @@ DAMAGE = [
     ("bias, 0.5", "bias, 0.4", "differs"),
     ("momentum=0.5", "momentum=0.1", "differs"),
     (", h.max(1)[1] // 2", "", "other outputs"),
+    ("h.max()", "h.min()", "in train mode, model.peak at the end"),
     ("gap.pow", "gap.power", "the result fails: AttributeError"),
     ("import Variable", "import Variabel", "the result fails as it is loaded, at net.py:4"),
 ]
@@ -90,6 +92,11 @@ def test_a_function_that_became_static_gets_its_settings_as_arguments(warm):
             expect(verifier.verify(proposal(*STATIC, version="0.3")), Clip="match")["Clip"]["constructor"]
             == "Clip(0.5)"
         )
+        leading = [
+            ("x, limit)", "limit, x)"),
+            ("return grad * (x.abs() < self.limit).float(), None", "return None, grad * (x.abs() < self.limit)"),
+        ]
+        expect(verifier.verify(proposal(*STATIC, *leading, version="0.3")), Clip="match")
         expect(verifier.verify(proposal(*STATIC, ("< self", "> self"), version="0.3")), Clip="mismatch")
         expect(verifier.verify(proposal(("x.sign()", "torch.sign(x)"), version="0.3")), Clip="mismatch")
 

@@ -4,17 +4,18 @@ import argparse
 import builtins
 import contextlib
 import functools
-import inspect
 import os
 import random
 import sys
 from types import ModuleType
-from typing import Any, Dict, List, Tuple
+from typing import Any, Dict, List, Optional, Tuple
 
 import torch
 
+from ..names import tensors_in
 from ..patching import Function
 from . import tensors
+from .functions import applier, is_static_function
 from .loading import Loader
 from .recipe import Recipe, as_argument, as_python
 
@@ -32,8 +33,9 @@ class Namespace(argparse.Namespace):
 
 
 class Harness:
-    def __init__(self, loader: Loader, device: str) -> None:
-        self.loader, self.device = loader, device
+    def __init__(self, loader: Loader, device: str, settings: Dict[str, Optional[str]]) -> None:
+        """`settings` has the parameters of the original's constructor, with the source of their defaults."""
+        self.loader, self.device, self.settings = loader, device, settings
         self.module = loader.module(loader.path)
         self.model: Any = None
         self.kind: type = object
@@ -76,7 +78,8 @@ class Harness:
         constructor = recipe.constructor or ""
         kind = self.evaluate(self.loader.name)
         if is_static_function(kind):
-            self.model, self.kind = self.evaluate(constructor, **{self.loader.name: _applier(kind)}), kind
+            construct = applier(kind, self.settings, self.evaluate)
+            self.model, self.kind = self.evaluate(constructor, **{self.loader.name: construct}), kind
             return
         self.model = self._names["model"] = self.evaluate(constructor)
         self.kind = type(self.model)
@@ -123,9 +126,22 @@ class Harness:
                 for name, output in tensors.results(self.evaluate(text), label):
                     _record(f"{name} in {mode} mode", output)
                     outputs.append(output.clone())  # a later call may write to it
+            self._keep_attributes(mode)
             loss = self._names["loss"] = loss_of(outputs)
             loss.backward()
             after_backward()
+
+    def _keep_attributes(self, mode: str) -> None:
+        """Have the recorder take the tensors that modules hold, such as a hidden state, for buffers.
+
+        Only their values count: a migration may detach what is stored and reaches no backward.
+        """
+        holder = self._names[f"in {mode} mode, model"] = torch.nn.Module()
+        for way, module in self.model.named_modules() if isinstance(self.model, torch.nn.Module) else ():
+            for key, value in vars(module).items():
+                for rank, tensor in enumerate(() if key.startswith("_") else tensors_in(value)):
+                    name = f"{way}.{key}".lstrip(".") + (f"[{rank}]" if tensor is not value else "")
+                    holder._buffers[name] = tensor.detach().clone()
 
 
 def loss_of(outputs: List[Any]) -> Any:
@@ -178,26 +194,3 @@ def _fill(model: Any) -> None:
             if is_idle or torch.isnan(values.sum()):
                 noise = torch.randn(values.shape, generator=tensors.generator(values.numel())).to(values) / 10
                 values.copy_(noise if is_idle else torch.where(torch.isnan(values), noise, values))
-
-
-def is_static_function(kind: Any) -> bool:
-    """Whether this is a Function that is used through `apply`."""
-    if not inspect.isclass(kind) or issubclass(kind, torch.nn.Module) or not hasattr(kind, "forward"):
-        return False
-    is_static = isinstance(inspect.getattr_static(kind, "forward"), (staticmethod, classmethod))
-    return is_static or next(iter(inspect.signature(kind.forward).parameters), "") == "ctx"
-
-
-def _applier(kind: Any) -> Function:
-    """Takes the place of the constructor. A migration moves its arguments to `forward`, which takes no keywords."""
-
-    def construct(*settings: Any, **named_settings: Any) -> Function:
-        def apply(*inputs: Any, **named: Any) -> Any:
-            signature = inspect.signature(kind.forward)
-            bound = signature.bind(None, *inputs, *settings, **named, **named_settings)
-            bound.apply_defaults()
-            return kind.apply(*bound.args[1:])
-
-        return apply
-
-    return construct

@@ -92,6 +92,20 @@ class Project:
             waiting += imported
         return found - self._python2
 
+    def settings_of(self, target: Target) -> dict[str, str | None]:
+        """The parameters of a class's own constructor, with the source of their defaults."""
+        for method in self.classes[target].body if target in self.classes else ():
+            if isinstance(method, ast.FunctionDef) and method.name == "__init__":
+                names = [each.arg for each in method.args.args[1:]]
+                defaults = zip(names[::-1], map(ast.unparse, method.args.defaults[::-1]), strict=False)
+                return dict.fromkeys(names) | dict(defaults)
+        return {}
+
+    def factories_of(self, target: Target) -> list[str]:
+        """The functions in a class's file that return a new instance of it."""
+        functions = (node for node in self.trees[target.path].body if isinstance(node, ast.FunctionDef))
+        return [function.name for function in functions if _returns_instance(function, target.name)]
+
     def code(self, path: Path, content: bytes | None = None) -> bytes:
         """The Python in a file, or in a new content for it. That of a notebook is its cells, joined."""
         if content is None:
@@ -105,15 +119,24 @@ class Project:
 
     @cached_property
     def wanted(self) -> dict[Path, set[str]]:
-        """For each file, its classes and what other files take from a module of its name."""
+        """For each file, its classes, their factories, and what other files take from a module of its name."""
         taken = defaultdict(set)
         for path, tree in self.trees.items():
             for module, name in _takings(tree, is_package=path.name == "__init__.py"):
                 taken[module].add(name)
         wanted = {path: set(taken[_module_name(path)]) for path in self.trees}
         for target in self.classes:
-            wanted[target.path].add(target.name)
+            wanted[target.path].update([target.name, *self.factories_of(target)])
         return wanted
+
+
+def _returns_instance(function: ast.FunctionDef, name: str) -> bool:
+    """As in `return Net()` or `net = Net(); ...; return net`, with no loop, which might train it."""
+    nodes = list(ast.walk(function))
+    results = {ast.unparse(node.value) for node in nodes if isinstance(node, ast.Return) and node.value}
+    assigned = {ast.unparse(node.targets[0]): ast.unparse(node.value) for node in nodes if isinstance(node, ast.Assign)}
+    is_new = (assigned.get(result, result).startswith(name + "(") for result in results)
+    return any(is_new) and not any(isinstance(node, ast.For | ast.While) for node in nodes)
 
 
 def _module_name(path: Path) -> str:

@@ -59,11 +59,13 @@ class Hints:
         """As `probe/models` reads them. Whatever is nearer to the class's file comes first."""
         path = target.path
         sites = [site for site in self._sites[target.name] if self._class(target.name, site.path) == target]
-        calls = dict.fromkeys(self._value(site.call, site, _DEPTH) for site in sites)
+        calls = sorted(dict.fromkeys(self._value(site.call, site, _DEPTH) for site in sites), key=_bulk)[:_CALLS]
+        factories = [group(f"{CLASS}{path}:{name}", ()) for name in self.project.factories_of(target)[:1]]
+        is_known = bool(calls) and not _bulk(calls[0])[0]
         sizes = sorted((each for each in self._image_sizes if 8 <= each[1] <= 512), key=lambda e: _apart(e[0], path))
         classes = sorted(self.project.classes, key=lambda other: _apart(other.path, path))
         return {
-            "calls": sorted(calls, key=_bulk)[:_CALLS],
+            "calls": calls + factories if is_known else factories + calls,
             "settings": {name: self._choices(name, path) for name in self._settings.keys() & self._words},
             "image_sizes": list(dict.fromkeys(size for place, size in sizes if _apart(place, path) <= 2)),
             "constants": {name: size for name, size in _constants(self.project.trees[path]) if name in self._words},
@@ -114,7 +116,7 @@ class Hints:
         if callee.parts is not None or not callee.text.startswith((CLASS, "nn.")):
             return _NOTHING
         listed = next((i for i, each in enumerate(node.args) if isinstance(each, ast.Starred)), None)
-        parts = [self._value(each, site, depth - 1) for each in node.args[:listed]]
+        parts = [self._value(each, site, depth - 1) for each in node.args[:listed]] + [_NOTHING] * (listed is not None)
         parts += [named(each.arg, self._value(each.value, site, depth - 1), True) for each in node.keywords if each.arg]
         return group(callee.text, parts)
 

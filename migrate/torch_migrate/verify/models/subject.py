@@ -152,7 +152,10 @@ class Subject:
         wanted = {str(path): sorted(names) for path, names in project.wanted.items()}
         wanted[str(target.path)] += [target.name, *re.findall(r"(?<![\w.])\w+(?!\w*=)", _texts(self.given))]
         task = {"root": str(project.root), "path": str(target.path), "name": target.name, "wanted": wanted}
-        command = json.dumps(task | {"recipe": recipe, "search": search, "megabytes": self.megabytes})
+        command = json.dumps(
+            task
+            | {"settings": project.settings_of(target), "recipe": recipe, "search": search, "megabytes": self.megabytes}
+        )
         own = {target.path: project.code(target.path)} if target.path in project.notebooks else {}
         before = Program(command, project.folder_of(target.path), project.root, own)
         changed = sorted((path, content) for path, content in self._changed(proposal) if self._watches(path))

@@ -1,0 +1,43 @@
+"""Call a static Function by a recipe that was made for its old form, which had a constructor."""
+
+import inspect
+from typing import Any, Dict, List, Optional
+
+import torch
+
+from ..patching import Function
+
+
+def is_static_function(kind: Any) -> bool:
+    """Whether this is a Function that is used through `apply`."""
+    if not inspect.isclass(kind) or issubclass(kind, torch.nn.Module) or not hasattr(kind, "forward"):
+        return False
+    is_static = isinstance(inspect.getattr_static(kind, "forward"), (staticmethod, classmethod))
+    return is_static or next(iter(inspect.signature(kind.forward).parameters), "") == "ctx"
+
+
+def applier(kind: Any, settings: Dict[str, Optional[str]], evaluate: Function) -> Function:
+    """Takes the place of the constructor. A setting goes to the parameter of its name, or else after the inputs."""
+    parameters = list(inspect.signature(kind.forward).parameters.values())[1:]
+    names = {each.name for each in parameters}
+
+    def construct(*values: Any, **keywords: Any) -> Function:
+        given = {**dict(zip(settings, values)), **keywords}
+        given.update(
+            {key: evaluate(source) for key, source in settings.items() if source and key in names - set(given)}
+        )
+        rest = [*(value for key, value in given.items() if key not in names), *values[len(settings) :]]
+        return lambda *inputs, **named: kind.apply(*_in_order(parameters, [*inputs, *rest], {**given, **named}))
+
+    return construct
+
+
+def _in_order(parameters: List[inspect.Parameter], listed: List[Any], named: Dict[str, Any]) -> List[Any]:
+    """`apply` takes no keywords."""
+    arguments = []
+    for each in parameters:
+        if each.name in named:
+            arguments.append(named[each.name])
+        elif each.kind == each.POSITIONAL_OR_KEYWORD and (listed or each.default is not each.empty):
+            arguments.append(listed.pop(0) if listed else each.default)
+    return arguments + listed
