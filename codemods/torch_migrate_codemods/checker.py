@@ -1,7 +1,7 @@
 """Run the rules over one file."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from torch_migrate_codemods.analysis.code import Code
@@ -124,16 +124,18 @@ def _of_note(note: markers.Note, rule: Rule, document: Document) -> Diagnostic:
     return Diagnostic(*place, rule, note.message, Safety.MANUAL, "settle it and delete this comment", source)
 
 
-def _run(rule: Rule, code: Code, fixing: bool) -> Iterator[tuple[Finding, Diagnostic]]:
-    for kind in rule.on:
-        for node in code.document.nodes(kind):
-            try:
-                result = rule.check(node, code)
-                findings = [result] if isinstance(result, Finding) else list(result or ())
-                described = [(finding, _describe(finding, rule, code.document, fixing)) for finding in findings]
-            except Exception as error:
-                raise RuleCrash(rule, getattr(node, "lineno", 1), error) from error
-            yield from described
+def _run(rule: Rule, code: Code, fixing: bool) -> list[tuple[Finding, Diagnostic]]:
+    node: ast.AST = code.document.tree
+    check, found = rule.check, []
+    try:
+        for kind in rule.on:
+            for node in code.document.nodes(kind):
+                if result := check(node, code):
+                    for finding in [result] if isinstance(result, Finding) else result:
+                        found.append((finding, _describe(finding, rule, code.document, fixing)))
+    except Exception as error:
+        raise RuleCrash(rule, getattr(node, "lineno", 1), error) from error
+    return found
 
 
 def _describe(finding: Finding, rule: Rule, document: Document, fixing: bool) -> Diagnostic:

@@ -11,7 +11,7 @@ from typing import Any
 
 from torch_migrate.probe.sightings import fingerprints
 from torch_migrate_codemods.analysis.terms import Span, span_of
-from torch_migrate_codemods.analysis.value import ANY_SHAPE, ARRAY, DTYPES, NOTHING, UNKNOWN, Is, Value, sequence
+from torch_migrate_codemods.analysis.value import ANY_SHAPE, ARRAY, DTYPES, NOTHING, UNKNOWN, Flags, Is, Value, sequence
 from torch_migrate_codemods.syntax.document import Document
 
 _TENSORS = {
@@ -80,13 +80,13 @@ def _value(kind: str, dtype: str | None, shape: list[int | None] | None, traits:
     if kind == "number":
         return Value(Is.NUMBER | _dtype(dtype) & DTYPES, ())
     flags = reduce(or_, map(_TRAITS.__getitem__, traits), _TENSORS[kind] | _dtype(dtype))
-    return Value(flags | (Is.ZERO_DIM if shape == [] else Is(0)), ANY_SHAPE if shape is None else tuple(shape))
+    return Value(flags | (Is.ZERO_DIM if shape == [] else 0), ANY_SHAPE if shape is None else tuple(shape))
 
 
-def _dtype(name: str | None) -> Is:
+def _dtype(name: str | None) -> Flags:
     """A uint8 under old semantics may be a comparison, which is a bool today, so it is a mask of either type."""
     if name is None:
         return DTYPES
     if name in ("bool", "uint8"):
-        return Is.MASK | Is.BOOL | (Is.BYTE if name == "uint8" else Is(0))
+        return Is.MASK | Is.BOOL | (Is.BYTE if name == "uint8" else 0)
     return Is.INTEGER | Is.LONG if "int" in name else Is.FLOAT

@@ -19,7 +19,7 @@ class Operation(NamedTuple):
     """A call to one of torch's functions, or to a method with the name of one."""
 
     name: str
-    effect: Effect | None
+    effect: str | None
     call: Term
     operands: list[Term]
     """The positional arguments, after the receiver if there is one."""

@@ -7,7 +7,7 @@ from torch_migrate_codemods.analysis.calls import Operation
 from torch_migrate_codemods.analysis.names import Names
 from torch_migrate_codemods.analysis.shapes import Evaluate
 from torch_migrate_codemods.analysis.torch_api import Effect
-from torch_migrate_codemods.analysis.value import DTYPES, TYPING, Is, Value, join
+from torch_migrate_codemods.analysis.value import DTYPES, TYPING, Flags, Is, Value, join
 
 LONG = Is.INTEGER | Is.LONG
 _BOOL = Is.MASK | Is.BOOL
@@ -20,12 +20,12 @@ _BY_NAME = {
 _UNTRACED = torch_api.words("arange as_tensor from_numpy full tensor to")
 
 
-def _named(dotted: str) -> Is | None:
+def _named(dotted: str) -> Flags | None:
     """The type that a cast such as `long`, a dtype or a tensor class stands for."""
     return _BY_NAME.get(dotted.rpartition(".")[2].removesuffix("Tensor").lower())
 
 
-def promoted(operands: Sequence[Value]) -> Is:
+def promoted(operands: Sequence[Value]) -> Flags:
     """The type of a sum or a product."""
     merged = join(operands).flags
     found = merged & Is.FLOAT
@@ -36,7 +36,7 @@ def promoted(operands: Sequence[Value]) -> Is:
     return found
 
 
-def of_operation(operation: Operation, first: Value, value: Evaluate, names: Names) -> Is:
+def of_operation(operation: Operation, first: Value, value: Evaluate, names: Names) -> Flags:
     """`first` is the first operand, or for `cat` and `stack` any of its items."""
     name, effect = operation.name, operation.effect
     if dtype := operation.call.keyword("dtype") or (operation.argument(1) if name == "type" else None):

@@ -197,7 +197,7 @@ class Evaluator(Results):
     def _narrowed(self, term: Term) -> Value:
         value, confirmed = self.value(term.args[0]), self._of_type(term.args[1])
         if confirmed == UNKNOWN:
-            return value.with_flags(Is(0), without=Is.TENSOR | Is.FROM_TENSOR) | UNKNOWN
+            return value.with_flags(0, without=Is.TENSOR | Is.FROM_TENSOR) | UNKNOWN
         if confirmed == TENSOR and value.may(Is.TENSOR):
             return value.with_flags(Is.TENSOR, without=KINDS)
         return confirmed if value.may(KINDS & ~Is.TENSOR) or confirmed != TENSOR else NOTHING
@@ -238,7 +238,7 @@ class Evaluator(Results):
         if name == "T":
             return owner._replace(shape=shapes.with_rank_changed(owner.shape, 0))
         if name in ("grad", "_grad"):
-            return Value(Is.TENSOR | Is.FLOAT | (Is.UNTRACED if self.differentiates_gradients else Is(0)), owner.shape)
+            return Value(Is.TENSOR | Is.FLOAT | (Is.UNTRACED if self.differentiates_gradients else 0), owner.shape)
         if name == "data":
             found = NOTHING
             if owner.may(Is.TENSOR | Is.FROM_TENSOR):

@@ -1,7 +1,6 @@
 """Follow a value forwards: through names, containers, attributes, calls and returns, to everything that uses it."""
 
 import ast
-from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -16,7 +15,9 @@ Nesting = tuple[Key, ...]
 _MAX_NESTING = 3
 _MAX_CALL_DEPTH = 4
 _MAX_STEPS = 5_000
-_COPIES = (Op.NAME, Op.MERGE, Op.LOOP, Op.EITHER, Op.BIND, Op.PARAM)
+_COPIES = frozenset({Op.NAME, Op.MERGE, Op.LOOP, Op.EITHER, Op.BIND, Op.PARAM})
+_MAY_COPY = frozenset({Op.NARROW, Op.SET_ATTR, Op.ATTR})
+_STORES = frozenset({Op.BIND, Op.PARAM, Op.SET_ATTR})
 ADDERS = frozenset({"add", "append", "appendleft", "insert", "setdefault"})
 EXTENDERS = frozenset({"extend", "update"})
 GETTERS = frozenset({"get", "pop", "popleft", "setdefault"})
@@ -43,7 +44,7 @@ class Use(NamedTuple):
 
     @property
     def is_receiver(self) -> bool:
-        return self.user.method is not None and self.user.receiver is self.operand
+        return self.user.method is not None and self.user.args[0].args[0] is self.operand
 
     @property
     def site(self) -> Term:
@@ -84,7 +85,10 @@ def is_slicing(access: Term) -> bool:
 
 
 def call_of(callee: Term) -> Term | None:
-    return next((user for user in callee.users if user.op is Op.CALL and user.args[0] is callee), None)
+    for user in callee.users:
+        if user.op is Op.CALL and user.args[0] is callee:
+            return user
+    return None
 
 
 def follow(
@@ -98,55 +102,63 @@ def follow(
     limit: int = _MAX_STEPS,
 ) -> Reach:
     """Walk from `starts`, but not into `stop`. With `leave=False`, not out of a function to its callers either."""
-    walk = _Walk(links, onward, leave)
-    queue: deque[_State] = deque((start, nesting, ()) for start in starts)
-    seen = set(queue)
-    while queue:
-        if len(seen) > limit:
-            walk.reach.escapes = True
-            break
-        for term, inside, stack in walk.step(*queue.popleft()):
-            state = term, inside[:_MAX_NESTING], stack
-            if state not in seen and term not in stop:
-                seen.add(state)
-                queue.append(state)
-    return walk.reach
+    return _Walk(links, onward, leave, stop).run(starts, nesting, limit)
 
 
 class _Walk:
-    def __init__(self, links: Links, onward: Onward | None, leave: bool) -> None:
-        self.links, self.onward, self.leave = links, onward, leave
+    def __init__(self, links: Links, onward: Onward | None, leave: bool, stop: Container[Term]) -> None:
+        self.links, self.onward, self.leave, self.stop = links, onward, leave, stop
         self.reach = Reach()
 
-    def step(self, term: Term, nesting: Nesting, stack: tuple[Term, ...]) -> Iterator[_State]:
-        self.reach.terms.add(term)
-        if not nesting:
-            self.reach.holders.add(term)
-        if term.op in (Op.BIND, Op.PARAM, Op.SET_ATTR):
+    def run(self, starts: Iterable[Term], nesting: Nesting, limit: int) -> Reach:
+        queue: list[_State] = [(start, nesting, ()) for start in starts]
+        seen, reach, stop = set(queue), self.reach, self.stop
+        for term, nesting, stack in queue:
+            if len(seen) > limit:
+                reach.escapes = True
+                break
+            reach.terms.add(term)
+            if not nesting:
+                reach.holders.add(term)
+            for state in self._step(term, nesting, stack):
+                if len(state[1]) > _MAX_NESTING:
+                    state = state[0], state[1][:_MAX_NESTING], state[2]
+                if state not in seen and state[0] not in stop:
+                    seen.add(state)
+                    queue.append(state)
+        return reach
+
+    def _step(self, term: Term, nesting: Nesting, stack: tuple[Term, ...]) -> list[_State]:
+        found: list[_State] = []
+        if term.op in _STORES:
             readers = self.links.readers(term)
-            yield from ((reader, nesting, stack if reader.scope is term.scope else ()) for reader in readers)
+            for reader in readers:
+                found.append((reader, nesting, stack if reader.scope is term.scope else ()))
             self.reach.escapes |= term.op is Op.SET_ATTR and not readers and not term.users
         for user in term.users:
-            if user.op in _COPIES or (user.op is Op.NARROW and user.args[0] is term) or self._is_stored(user, term):
-                yield user, nesting, stack
-            elif user.op is Op.BOX:
+            op = user.op
+            if op in _COPIES or (op in _MAY_COPY and self._is_copy(user, term)):
+                found.append((user, nesting, stack))
+            elif op is Op.BOX:
                 keys = (key for key, item in zip(user.label, user.args, strict=True) if item is term)
-                yield from ((user, (*nesting, key), stack) for key in keys)
-            elif user.op in (Op.RETURN, Op.YIELD):
-                yield from self._returned(user, nesting, stack)
+                found += ((user, (*nesting, key), stack) for key in keys)
+            elif op is Op.RETURN or op is Op.YIELD:
+                found += self._returned(user, nesting, stack)
             else:
-                call = call_of(user) if user.op is Op.ATTR else None
-                use = Use(call or user, term, nesting, stack)
-                moved = list(self._moved(use))
-                yield from moved
-                if not moved and not (nesting and user.op in (Op.INDEX, Op.ITEM) and user.args[0] is term):
+                use = Use((op is Op.ATTR and call_of(user)) or user, term, nesting, stack)
+                moved = list(self._moved(use)) if nesting or op is Op.CALL or op is Op.SET_ITEM else ()
+                if moved:
+                    found += moved
+                elif not (nesting and op in (Op.INDEX, Op.ITEM) and user.args[0] is term):
                     self.reach.uses.append(use)
-                    yield from ((next_, (), stack) for next_ in (self.onward(use) if self.onward else ()))
+                    for onward in self.onward(use) if self.onward else ():
+                        found.append((onward, (), stack))
+        return found
 
     @staticmethod
-    def _is_stored(user: Term, term: Term) -> bool:
-        """Whether `user` stores the value in an attribute, or reads it back from there."""
-        return user.op in (Op.SET_ATTR, Op.ATTR) and len(user.args) == 2 and user.args[1] is term
+    def _is_copy(user: Term, term: Term) -> bool:
+        """Whether `user` is the value after a type test, stores it in an attribute, or reads it back from there."""
+        return user.args[0] is term if user.op is Op.NARROW else len(user.args) == 2 and user.args[1] is term
 
     def _returned(self, result: Term, nesting: Nesting, stack: tuple[Term, ...]) -> Iterator[_State]:
         nesting = (*nesting, None) if result.op is Op.YIELD else nesting

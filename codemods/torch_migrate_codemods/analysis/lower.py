@@ -15,6 +15,9 @@ def summarise(path: str, tree: ast.Module) -> Summary:
         for name in scope.declared.keys() & scope.bindings.keys():
             written = scope.bindings.pop(name)
             scope.home_of(name).bindings.setdefault(name, []).extend(written)
+    for term in lowering.summary.terms:
+        for arg in term.args:
+            arg.users += (term,)
     return lowering.summary
 
 

@@ -24,7 +24,7 @@ class ExpressionLowering(ABC):
     @abstractmethod
     def function(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> Term: ...
 
-    def add(self, op: Op, label: Any = None, args: Iterable[Term] = (), node: ast.AST | None = None) -> Term:
+    def add(self, op: str, label: Any = None, args: Iterable[Term] = (), node: ast.AST | None = None) -> Term:
         """Make a term. One that has no `node` is placed on its statement's line, at no column."""
         args = tuple(args)
         span = span_of(node) if node else (self.statement.span[0], -1, 0, 0)

@@ -29,6 +29,7 @@ from torch_migrate_codemods.analysis.value import (
     TRUTH,
     TYPING,
     UNKNOWN,
+    Flags,
     Is,
     Shape,
     Value,
@@ -121,10 +122,10 @@ class Results(ABC):
         return any(t.method == "backward" and "create_graph" in t.label for s in summaries for t in s.terms)
 
     @staticmethod
-    def graph_from(operands: Iterable[Value]) -> Is:
+    def graph_from(operands: Iterable[Value]) -> Flags:
         """The graph of something computed from these operands."""
         merged = join(operands)
-        return merged.flags & Is.UNTRACED | (Is.NODE if merged.has_graph else Is(0))
+        return merged.flags & Is.UNTRACED | (Is.NODE if merged.has_graph else 0)
 
     # Calls
 
@@ -146,10 +147,10 @@ class Results(ABC):
         if not self.is_grad_off(call):
             return result
         is_forward = self.value(call.args[0]).may(Is.MODULE | Is.UNKNOWN) or call.method == "forward"
-        kept = Is(0) if is_forward else join(map(self.value, call.args[1:])).flags & GRAPHS
+        kept = 0 if is_forward else join(map(self.value, call.args[1:])).flags & GRAPHS
         lost = (Is.NODE | Is.UNTRACED) & ~kept
-        parts = tuple(part.with_flags(Is(0), without=lost) for part in result.parts)
-        return result.with_flags(Is(0), without=lost)._replace(parts=parts)
+        parts = tuple(part.with_flags(0, without=lost) for part in result.parts)
+        return result.with_flags(0, without=lost)._replace(parts=parts)
 
     def _returned(self, call: Term, function: Scope) -> Value:
         if function.is_generator:
@@ -211,7 +212,7 @@ class Results(ABC):
         if callee.may(KINDS & ~(Is.MODULE | Is.NONE)):
             given = join(map(self.value, call.args[1:]))
             is_from_tensor = given.may(Is.TENSOR | Is.FROM_TENSOR) or call.method == "forward"
-            found |= UNKNOWN.with_flags((Is.FROM_TENSOR if is_from_tensor else Is(0)) | self.graph_from([given]))
+            found |= UNKNOWN.with_flags((Is.FROM_TENSOR if is_from_tensor else 0) | self.graph_from([given]))
         return found
 
     def _of_method(self, call: Term, name: str) -> Value:
@@ -225,7 +226,7 @@ class Results(ABC):
         if name == "apply" and any(isinstance(c, Scope) for c in self.objects.of(call.receiver)):
             return self._of_unknown(call).with_flags(Is.FROM_TENSOR)
         if maker := self._distribution(call.receiver):
-            graph = self.graph_from(map(self.value, maker.args[1:])) if name != "sample" else Is(0)
+            graph = self.graph_from(map(self.value, maker.args[1:])) if name != "sample" else 0
             return Value(Is.TENSOR | DTYPES | graph, ANY_SHAPE)
         found = ARRAY | NUMBER if receiver.may(Is.ARRAY) else NOTHING
         return found | self._of_unknown(call) if receiver.may(KINDS & ~(Is.ARRAY | Is.NUMBER)) else found
@@ -241,7 +242,7 @@ class Results(ABC):
         if name in (torch_api.VARIABLE, torch_api.PARAMETER):
             flag = call.keyword("requires_grad") or next(iter(call.positional[1:]), None)
             is_leaf = not flag.is_constant(False) if flag else name == torch_api.PARAMETER
-            flags = Is.TENSOR | Is.FROM_VARIABLE | first.flags & TYPING | (Is.LEAF if is_leaf else Is(0))
+            flags = Is.TENSOR | Is.FROM_VARIABLE | first.flags & TYPING | (Is.LEAF if is_leaf else 0)
             return Value(flags, first.shape) if first.flags else NOTHING
         if name in ("copy.copy", "copy.deepcopy") or name.startswith("torch.nn.init."):
             return first
@@ -294,7 +295,7 @@ class Results(ABC):
             return (
                 Value(Is.ARRAY | DTYPES | first.flags & Is.FROM_DATA, first.shape)
                 if name == "numpy"
-                else sequence(UNKNOWN.with_flags(Is(0), without=GRAPHS))
+                else sequence(UNKNOWN.with_flags(0, without=GRAPHS))
             )
         if effect is Effect.INSPECT:
             return sequence(INTEGER) if name in ("size", "stride") and len(call.args) == 1 else INTEGER
@@ -322,32 +323,32 @@ class Results(ABC):
         return shapes.of_operation(operation, first, self.value)
 
     @staticmethod
-    def _scalar(operation: Operation, first: Value) -> Is:
+    def _scalar(operation: Operation, first: Value) -> Flags:
         if torch_api.is_loss(operation.name):
-            return Is.ZERO_DIM if shapes.is_reducing_loss(operation.call) else Is(0)
+            return Is.ZERO_DIM if shapes.is_reducing_loss(operation.call) else 0
         if operation.effect is Effect.REDUCE and shapes.reduces_everything(operation):
             return Is.ZERO_DIM
         is_same_shape = operation.effect in (Effect.POINTWISE, Effect.CONVERT, Effect.DETACH)
-        return first.flags & Is.ZERO_DIM if is_same_shape else Is(0)
+        return first.flags & Is.ZERO_DIM if is_same_shape else 0
 
-    def _kind(self, operation: Operation, first: Value) -> Is:
+    def _kind(self, operation: Operation, first: Value) -> Flags:
         is_new = operation.effect is Effect.CREATE and not operation.is_method
-        origin = Is(0) if is_new else first.flags & (Is.FROM_DATA | Is.FROM_VARIABLE)
+        origin = 0 if is_new else first.flags & (Is.FROM_DATA | Is.FROM_VARIABLE)
         if not operation.is_method or operation.name in torch_api.TENSOR_ONLY:
             return Is.TENSOR | origin
-        hint = Is.FROM_TENSOR if operation.name in torch_api.TENSOR_LIKE or operation.effect is Effect.REDUCE else Is(0)
+        hint = Is.FROM_TENSOR if operation.name in torch_api.TENSOR_LIKE or operation.effect is Effect.REDUCE else 0
         kind = first.flags & (Is.TENSOR | Is.UNKNOWN | Is.FROM_TENSOR | Is.ARRAY | Is.MODULE)
-        return kind | origin | (hint if first.may(Is.UNKNOWN) else Is(0))
+        return kind | origin | (hint if first.may(Is.UNKNOWN) else 0)
 
-    def _graph(self, operation: Operation, first: Value) -> Is:
+    def _graph(self, operation: Operation, first: Value) -> Flags:
         name, effect, call = operation.name, operation.effect, operation.call
         if name == "requires_grad_" or effect is Effect.CREATE:
             flag = operation.argument(1, "requires_grad") if effect is None else call.keyword("requires_grad")
             is_on = not flag.is_constant(False) if flag else effect is None
-            return (Is.LEAF | first.flags & Is.NODE if effect is None else Is.LEAF) if is_on else Is(0)
+            return (Is.LEAF | first.flags & Is.NODE if effect is None else Is.LEAF) if is_on else 0
         if name in torch_api.INTEGER_CASTS or not (effect in torch_api.DIFFERENTIABLE or operation.is_in_place):
-            return Is(0)
-        kept = first.flags & GRAPHS if effect in torch_api.ALIASING or operation.is_in_place else Is(0)
+            return 0
+        kept = first.flags & GRAPHS if effect in torch_api.ALIASING or operation.is_in_place else 0
         if effect in torch_api.ALIASING or self.is_grad_off(call):
             return kept
         others = [self.value(term) for term in operation.inputs[1:]]

@@ -10,7 +10,18 @@ from functools import cache
 from torch_migrate_codemods.analysis.aliases import Aliases
 from torch_migrate_codemods.analysis.evaluate import Evaluator
 from torch_migrate_codemods.analysis.terms import Span, Term
-from torch_migrate_codemods.analysis.value import ANY_SHAPE, DTYPES, GRAPHS, KINDS, SCALARS, TYPING, Is, Shape, Value
+from torch_migrate_codemods.analysis.value import (
+    ANY_SHAPE,
+    DTYPES,
+    GRAPHS,
+    KINDS,
+    SCALARS,
+    TYPING,
+    Flags,
+    Is,
+    Shape,
+    Value,
+)
 
 _NUMERIC = Is.TENSOR | Is.NUMBER
 
@@ -42,7 +53,7 @@ def _refined(inferred: Value, seen: Value | None, unguided: Value) -> Value:
         return value
     graphs = (inferred.flags | unguided.flags) & GRAPHS
     if seen and seen.only(_NUMERIC) and not seen.may(GRAPHS):
-        graphs = Is(0)
+        graphs = 0
     elif seen and graphs & Is.UNTRACED:
         graphs |= seen.flags & GRAPHS
     return value.with_flags(graphs, without=GRAPHS)
@@ -60,25 +71,25 @@ def _narrowed(inferred: Value, seen: Value) -> Value:
     flags = kinds | _typing(inferred, seen) | inferred.flags & Is.FROM_DATA
     if kinds & Is.TENSOR:
         flags |= seen.flags & (Is.FROM_VARIABLE | Is.STRIDED)
-        flags |= inferred.flags & SCALARS if shape == ANY_SHAPE else Is(0) if shape else Is.ZERO_DIM
+        flags |= inferred.flags & SCALARS if shape == ANY_SHAPE else 0 if shape else Is.ZERO_DIM
     return Value(flags, shape if kinds != Is.NUMBER else (), inferred.parts or seen.parts)
 
 
-def _kinds(inferred: Value, seen: Value) -> Is:
+def _kinds(inferred: Value, seen: Value) -> Flags:
     possible = _NUMERIC | Is.NONE if seen.only(_NUMERIC) else KINDS
     known = inferred.flags & possible & ~Is.UNKNOWN
     if not inferred.may(Is.UNKNOWN):
         return known
-    return known | seen.flags & KINDS & ~(Is.NUMBER if known & Is.TENSOR else Is(0))
+    return known | seen.flags & KINDS & ~(Is.NUMBER if known & Is.TENSOR else 0)
 
 
-def _typing(inferred: Value, seen: Value) -> Is:
+def _typing(inferred: Value, seen: Value) -> Flags:
     dtypes = inferred.flags & seen.flags & DTYPES
     if not dtypes or dtypes == inferred.flags & DTYPES:
         return inferred.flags & TYPING
     masks = inferred.flags & (Is.BOOL | Is.BYTE) or seen.flags & (Is.BOOL | Is.BYTE)
     is_long = dtypes & Is.INTEGER and (inferred.may(Is.TENSOR) or seen.may(Is.TENSOR))
-    return dtypes | (masks if dtypes & Is.MASK else Is(0)) | (Is.LONG if is_long else Is(0))
+    return dtypes | (masks if dtypes & Is.MASK else 0) | (Is.LONG if is_long else 0)
 
 
 def _shape(inferred: Value, seen: Value) -> Shape | None:

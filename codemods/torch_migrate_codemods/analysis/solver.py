@@ -89,4 +89,8 @@ class Query(Generic[K, V]):
         self.cells: dict[K, _Cell] = {}
 
     def __call__(self, key: K) -> V:
+        cell = self.cells.get(key)
+        if cell is not None and cell.readers is None:
+            value: V = cell.value
+            return value
         return self.solver.ask(self, key)

@@ -6,9 +6,8 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from enum import IntEnum, auto
 from functools import cached_property
-from typing import Any
+from typing import Any, Final
 
 Span = tuple[int, int, int, int]
 """Line, column, end line and end column, as `ast` counts them."""
@@ -18,37 +17,37 @@ def span_of(node: ast.AST) -> Span:
     return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset  # type: ignore[attr-defined]
 
 
-class Op(IntEnum):
-    """What a term does. The comments give its `label` and its `args`."""
+class Op:
+    """What a term does. The comments give its `label` and its `args`. The members of an enum are too slow to read."""
 
-    CONST = auto()  # the value
-    NAME = auto()  # the name; the definition that reaches it, unless that is in another scope
-    BIND = auto()  # the name; value
-    PARAM = auto()  # the name; its default, if it has one
-    UNSET = auto()  # the name; stands for what it held when the function was entered
-    MERGE = auto()  # the name; its definitions in the branches that meet here
-    LOOP = auto()  # the name; its definition before the loop, then those from the previous round
-    NARROW = auto()  # the name; definition, the type that a test has confirmed
-    VOLATILE = auto()  # the name; definition, the flag assigned to `.volatile`
-    IMPORT = auto()  # (level, module, member or None)
-    DEFINE = auto()  # the Scope of a function or class
-    ATTR = auto()  # the name; object, and for `self.x` the store in this function that reaches it
-    INDEX = auto()  # object, index
-    ITEM = auto()  # the position when unpacked, else None; iterable
-    SLICE = auto()  # bounds
-    CALL = auto()  # each argument's keyword, None, "*" or "**"; callee, arguments
-    BINARY = auto()  # the operator; left, right
-    UPDATE = auto()  # the operator of an augmented assignment; target, value
-    UNARY = auto()  # the operator; operand
-    COMPARE = auto()  # the first operator; operands
-    EITHER = auto()  # alternatives
-    BOX = auto()  # each item's position or key, None if unknown; items
-    TEXT = auto()  # the values in an f-string
-    SET_ATTR = auto()  # the name; object, value
-    SET_ITEM = auto()  # object, index, value
-    RETURN = auto()  # value
-    YIELD = auto()  # value
-    OPAQUE = auto()  # operands
+    CONST: Final = "CONST"  # the value
+    NAME: Final = "NAME"  # the name; the definition that reaches it, unless that is in another scope
+    BIND: Final = "BIND"  # the name; value
+    PARAM: Final = "PARAM"  # the name; its default, if it has one
+    UNSET: Final = "UNSET"  # the name; stands for what it held when the function was entered
+    MERGE: Final = "MERGE"  # the name; its definitions in the branches that meet here
+    LOOP: Final = "LOOP"  # the name; its definition before the loop, then those from the previous round
+    NARROW: Final = "NARROW"  # the name; definition, the type that a test has confirmed
+    VOLATILE: Final = "VOLATILE"  # the name; definition, the flag assigned to `.volatile`
+    IMPORT: Final = "IMPORT"  # (level, module, member or None)
+    DEFINE: Final = "DEFINE"  # the Scope of a function or class
+    ATTR: Final = "ATTR"  # the name; object, and for `self.x` the store in this function that reaches it
+    INDEX: Final = "INDEX"  # object, index
+    ITEM: Final = "ITEM"  # the position when unpacked, else None; iterable
+    SLICE: Final = "SLICE"  # bounds
+    CALL: Final = "CALL"  # each argument's keyword, None, "*" or "**"; callee, arguments
+    BINARY: Final = "BINARY"  # the operator; left, right
+    UPDATE: Final = "UPDATE"  # the operator of an augmented assignment; target, value
+    UNARY: Final = "UNARY"  # the operator; operand
+    COMPARE: Final = "COMPARE"  # the first operator; operands
+    EITHER: Final = "EITHER"  # alternatives
+    BOX: Final = "BOX"  # each item's position or key, None if unknown; items
+    TEXT: Final = "TEXT"  # the values in an f-string
+    SET_ATTR: Final = "SET_ATTR"  # the name; object, value
+    SET_ITEM: Final = "SET_ITEM"  # object, index, value
+    RETURN: Final = "RETURN"  # value
+    YIELD: Final = "YIELD"  # value
+    OPAQUE: Final = "OPAQUE"  # operands
 
 
 @dataclass(eq=False, slots=True)
@@ -87,39 +86,30 @@ class Statement:
         return [inner.parent for inner in self.chain() if inner.parent and inner.parent.is_loop and inner.arm == "body"]
 
 
-@dataclass(eq=False, slots=True, repr=False)
 class Term:
     """One value or effect."""
 
-    op: Op
-    label: Any
-    args: tuple[Term, ...]
-    statement: Statement
-    span: Span
-    order: int
-    """Rises in the order of evaluation within a scope."""
+    __slots__ = ("args", "label", "method", "op", "order", "scope", "span", "statement", "users")
 
-    @property
-    def scope(self) -> Scope:
-        return self.statement.scope
+    def __init__(
+        self, op: str, label: Any, args: tuple[Term, ...], statement: Statement, span: Span, order: int
+    ) -> None:
+        self.op, self.label, self.args, self.span = op, label, args, span
+        self.statement, self.scope = statement, statement.scope
+        self.order = order
+        """Rises in the order of evaluation within a scope."""
+        self.method: str | None = args[0].label if op is Op.CALL and args[0].op is Op.ATTR else None
+        """For a call of the form `x.name(...)`, that name."""
+        self.users: tuple[Term, ...] = ()
+        """The terms that have this one among their `args`."""
 
     @property
     def path(self) -> str:
-        return self.statement.scope.summary.path
+        return self.scope.summary.path
 
     @property
     def line(self) -> int:
         return self.span[0]
-
-    @property
-    def users(self) -> list[Term]:
-        """The terms that have this one among their `args`."""
-        return self.statement.scope.summary.users.get(self, [])
-
-    @property
-    def method(self) -> str | None:
-        """For a call of the form `x.name(...)`, that name."""
-        return self.args[0].label if self.op is Op.CALL and self.args[0].op is Op.ATTR else None
 
     @property
     def receiver(self) -> Term:
@@ -143,10 +133,13 @@ class Term:
         return self.op is Op.CONST and any(self.label is value for value in values)
 
     def within(self, statement: Statement) -> bool:
-        return statement in self.statement.chain()
+        current: Statement | None = self.statement
+        while current and current is not statement:
+            current = current.parent
+        return current is statement
 
     def __repr__(self) -> str:
-        return f"<{self.op.name} {self.label!r} at {self.path}:{self.line}>"
+        return f"<{self.op} {self.label!r} at {self.path}:{self.line}>"
 
 
 def place(term: Term) -> tuple[str, int]:
@@ -237,14 +230,6 @@ class Summary:
         self.scopes = [self.module]
         self.terms: list[Term] = []
         self.star_imports: list[Term] = []
-
-    @cached_property
-    def users(self) -> dict[Term, list[Term]]:
-        users = defaultdict(list)
-        for term in self.terms:
-            for arg in term.args:
-                users[arg].append(term)
-        return users
 
     @cached_property
     def named(self) -> dict[str, list[Term]]:

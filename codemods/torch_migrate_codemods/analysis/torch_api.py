@@ -1,8 +1,8 @@
 """What torch's functions and methods do, as tables."""
 
 import re
-from enum import Enum, auto
 from functools import cache
+from typing import Final
 
 
 def words(text: str) -> frozenset[str]:
@@ -13,22 +13,22 @@ VARIABLE = "torch.autograd.Variable"
 PARAMETER = "torch.nn.Parameter"
 
 
-class Effect(Enum):
+class Effect:
     """How an operation's result relates to its first operand."""
 
-    POINTWISE = auto()  # a new tensor of the broadcast shape
-    COMPUTE = auto()  # a new tensor of some other shape
-    REDUCE = auto()  # a new tensor with one or all dimensions gone
-    CONVERT = auto()  # the same shape, and perhaps the very same tensor
-    VIEW = auto()  # another shape, and perhaps the same storage
-    SPLIT = auto()  # a tuple of views
-    DETACH = auto()  # the same storage with no graph
-    COMPARE = auto()  # a mask
-    INDICES = auto()  # a new integer tensor
-    CREATE = auto()  # a new tensor with no graph
-    NUMBER = auto()  # a Python number
-    EXPORT = auto()  # a list or an array of the values
-    INSPECT = auto()  # something about the tensor other than its values
+    POINTWISE: Final = "POINTWISE"  # a new tensor of the broadcast shape
+    COMPUTE: Final = "COMPUTE"  # a new tensor of some other shape
+    REDUCE: Final = "REDUCE"  # a new tensor with one or all dimensions gone
+    CONVERT: Final = "CONVERT"  # the same shape, and perhaps the very same tensor
+    VIEW: Final = "VIEW"  # another shape, and perhaps the same storage
+    SPLIT: Final = "SPLIT"  # a tuple of views
+    DETACH: Final = "DETACH"  # the same storage with no graph
+    COMPARE: Final = "COMPARE"  # a mask
+    INDICES: Final = "INDICES"  # a new integer tensor
+    CREATE: Final = "CREATE"  # a new tensor with no graph
+    NUMBER: Final = "NUMBER"  # a Python number
+    EXPORT: Final = "EXPORT"  # a list or an array of the values
+    INSPECT: Final = "INSPECT"  # something about the tensor other than its values
 
 
 _EFFECTS = {

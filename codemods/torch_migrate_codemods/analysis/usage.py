@@ -7,7 +7,7 @@ from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.evaluate import Evaluator
 from torch_migrate_codemods.analysis.flow import Use, follow
 from torch_migrate_codemods.analysis.terms import Op, Term
-from torch_migrate_codemods.analysis.value import Is
+from torch_migrate_codemods.analysis.value import Flags, Is
 
 _TAKE_NUMBERS = ("builtins.float", "builtins.int", "builtins.round", "builtins.range", "math.")
 _PERCENT_FIELD = re.compile(r"%%|%[-+ #0-9.]*(\w)")
@@ -15,7 +15,7 @@ _BRACE_FIELD = re.compile(r"\{\{|\{(\w*)(?::[^{}]*?(\w|%)?)?\}")
 _NUMBER_TYPES = frozenset("defgi%")
 
 
-def used_as(term: Term, values: Evaluator) -> Is | None:
+def used_as(term: Term, values: Evaluator) -> Flags | None:
     """NUMBER or TENSOR, if a use of the value, or of arithmetic on it, settles that."""
 
     def through_arithmetic(use: Use) -> list[Term]:

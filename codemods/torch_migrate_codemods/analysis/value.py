@@ -3,52 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from enum import IntFlag, auto
 from functools import reduce
 from itertools import zip_longest
 from operator import or_
-from typing import NamedTuple
+from typing import Final, NamedTuple
+
+Flags = int
+"""Some of `Is`, which is no `enum.Flag` because that would double the time of an analysis."""
 
 
-class Is(IntFlag):
+class Is:
     """Each flag says that the value *may* be so. An absent flag is a certainty."""
 
-    TENSOR = auto()
-    NUMBER = auto()
-    TEXT = auto()
-    NONE = auto()
-    BOX = auto()  # a container that the project fills
-    SEQUENCE = auto()  # a container from a library, described by `Value.parts`
-    ARRAY = auto()
-    MODULE = auto()
-    OPTIMIZER = auto()
-    SETTINGS = auto()  # parsed command-line arguments
-    PACKED = auto()  # a PackedSequence
-    OBJECT = auto()  # known to be none of the above
-    UNKNOWN = auto()
+    TENSOR: Final = 1 << 0
+    NUMBER: Final = 1 << 1
+    TEXT: Final = 1 << 2
+    NONE: Final = 1 << 3
+    BOX: Final = 1 << 4  # a container that the project fills
+    SEQUENCE: Final = 1 << 5  # a container from a library, described by `Value.parts`
+    ARRAY: Final = 1 << 6
+    MODULE: Final = 1 << 7
+    OPTIMIZER: Final = 1 << 8
+    SETTINGS: Final = 1 << 9  # parsed command-line arguments
+    PACKED: Final = 1 << 10  # a PackedSequence
+    OBJECT: Final = 1 << 11  # known to be none of the above
+    UNKNOWN: Final = 1 << 12
 
-    FLOAT = auto()
-    INTEGER = auto()
-    MASK = auto()
+    FLOAT: Final = 1 << 13
+    INTEGER: Final = 1 << 14
+    MASK: Final = 1 << 15
 
-    LEAF = auto()  # a tensor that collects a gradient
-    NODE = auto()  # a tensor computed from one
-    UNTRACED = auto()  # nothing tells whether it has a graph
+    LEAF: Final = 1 << 16  # a tensor that collects a gradient
+    NODE: Final = 1 << 17  # a tensor computed from one
+    UNTRACED: Final = 1 << 18  # nothing tells whether it has a graph
 
-    FROM_TENSOR = auto()  # unknown, but computed from a tensor or used like one
-    FROM_DATA = auto()  # computed from `.data`, so a plain tensor before torch 0.4
-    FROM_VARIABLE = auto()  # computed from a `Variable(...)`
+    FROM_TENSOR: Final = 1 << 19  # unknown, but computed from a tensor or used like one
+    FROM_DATA: Final = 1 << 20  # computed from `.data`, so a plain tensor before torch 0.4
+    FROM_VARIABLE: Final = 1 << 21  # computed from a `Variable(...)`
 
     # These say where it was traced to, and so still tell something after it has met an unknown value.
-    BOOL = auto()  # a comparison or a bool tensor
-    BYTE = auto()  # a uint8 tensor
-    LONG = auto()  # an integer tensor
-    ZERO_DIM = auto()  # a tensor with no dimensions
-    ELEMENT = auto()  # an item of a tensor of unknown rank
-    STRIDED = auto()  # seen by a run to be not contiguous
+    BOOL: Final = 1 << 22  # a comparison or a bool tensor
+    BYTE: Final = 1 << 23  # a uint8 tensor
+    LONG: Final = 1 << 24  # an integer tensor
+    ZERO_DIM: Final = 1 << 25  # a tensor with no dimensions
+    ELEMENT: Final = 1 << 26  # an item of a tensor of unknown rank
+    STRIDED: Final = 1 << 27  # seen by a run to be not contiguous
 
 
-KINDS = Is(Is.FLOAT - 1)
+KINDS = Is.FLOAT - 1
 DTYPES = Is.FLOAT | Is.INTEGER | Is.MASK
 TYPING = DTYPES | Is.BOOL | Is.BYTE | Is.LONG
 SCALARS = Is.ZERO_DIM | Is.ELEMENT
@@ -69,7 +71,7 @@ def join_shapes(one: Shape | None, other: Shape | None) -> Shape | None:
 
 
 class Value(NamedTuple):
-    flags: Is = Is(0)
+    flags: Flags = 0
     shape: Shape | None = None
     """On today's torch. None for a value that has no shape."""
     parts: tuple[Value, ...] = ()
@@ -80,6 +82,8 @@ class Value(NamedTuple):
             return self
         if self is NOTHING:
             return other
+        if not self.parts and not other.parts:
+            return Value(self.flags | other.flags, join_shapes(self.shape, other.shape))
         pairs = zip_longest(
             self.parts,
             other.parts,
@@ -87,20 +91,20 @@ class Value(NamedTuple):
         )
         return Value(self.flags | other.flags, join_shapes(self.shape, other.shape), tuple(a | b for a, b in pairs))
 
-    def may(self, flags: Is) -> bool:
-        return bool(int(self.flags) & int(flags))
+    def may(self, flags: Flags) -> bool:
+        return self.flags & flags != 0
 
-    def only(self, kinds: Is) -> bool:
+    def only(self, kinds: Flags) -> bool:
         """Whether it is certainly of one of these kinds, or None."""
-        return self.may(kinds) and not self.may(KINDS & ~(kinds | Is.NONE))
+        return self.flags & kinds != 0 and not self.flags & KINDS & ~(kinds | Is.NONE)
 
     def part(self, position: object) -> Value:
         if isinstance(position, int) and len(self.parts) > max(position, 1):
             return self.parts[position]
         return join(self.parts)
 
-    def with_flags(self, flags: Is, *, without: Is = Is(0)) -> Value:  # noqa: B008
-        return self._replace(flags=self.flags & ~without | flags)
+    def with_flags(self, flags: Flags, *, without: Flags = 0) -> Value:
+        return Value(self.flags & ~without | flags, self.shape, self.parts)
 
     @property
     def is_tensor(self) -> bool:

@@ -63,9 +63,9 @@ def _only_element(node: ast.expr, tensor: ast.expr, value: Value, code: Code, *,
 
 def _first_of_unknown(node: ast.expr, data: Data, code: Code) -> Finding | None:
     use = used_as(code.term(node), code.project.values)
-    if use is Is.TENSOR:
+    if use == Is.TENSOR:
         return None
-    if use is Is.NUMBER:
+    if use == Is.NUMBER:
         # The first element, whether the tensor is 0-dim now or still a vector.
         fix = safe_if(
             data.is_proven, "use `.item()` of its first element", replace(node, "{}.flatten()[0].item()", data.tensor)
@@ -84,10 +84,10 @@ def _element(
         element = Template("{}[{}]", element, code.document.source(subscript.slice))
     edit, use = replace(node, "{}.item()", element), used_as(code.term(node), code.project.values)
     is_ranked = code.value(data.tensor).rank is not None
-    if use is Is.NUMBER or (is_ranked and not any(code.value(index).may(Is.UNKNOWN) for index in indices)):
+    if use == Is.NUMBER or (is_ranked and not any(code.value(index).may(Is.UNKNOWN) for index in indices)):
         message = f"{code.quote(node)} was a Python number, and is a tensor now"
         return Finding(node, message, safe_if(data.is_proven, "use `.item()`", edit))
-    if use is Is.TENSOR or is_ranked:
+    if use == Is.TENSOR or is_ranked:
         return None
     return Finding(node, _EITHER.format(code.quote(node)), likely(_EITHER_ADVICE, edit), fades=True)
 
