@@ -127,9 +127,10 @@ def _of_note(note: markers.Note, rule: Rule, document: Document) -> Diagnostic:
 def _run(rule: Rule, code: Code, fixing: bool) -> list[tuple[Finding, Diagnostic]]:
     node: ast.AST = code.document.tree
     check, found = rule.check, []
+    names = code.project.files.aliases(rule.named)
     try:
         for kind in rule.on:
-            for node in code.document.nodes(kind):
+            for node in code.document.nodes_named(kind, names) if names else code.document.nodes(kind):
                 if result := check(node, code):
                     for finding in [result] if isinstance(result, Finding) else result:
                         found.append((finding, _describe(finding, rule, code.document, fixing)))

@@ -34,7 +34,7 @@ class Stage(IntEnum):
     """Repair the graph of the code that results."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     code: str
     name: str
@@ -42,6 +42,12 @@ class Rule:
     stage: Stage
     symptoms: tuple[Symptom, ...]
     check: Check
+    named: frozenset[str] = frozenset()
+    """If given, the check is spared the names, attributes, calls and keywords that are called something else."""
+
+    def __reduce__(self) -> tuple[Callable[[str], "Rule"], tuple[str]]:
+        """There is one object for each rule, also after a trip to another process."""
+        return _by_code, (self.code,)
 
     @property
     def _sections(self) -> list[str]:
@@ -72,13 +78,16 @@ def rule(
     on: type[ast.AST] | tuple[type[ast.AST], ...],
     stage: Stage = Stage.IDIOMS,
     symptoms: tuple[Symptom, ...] = (),
+    named: Iterable[str] = (),
 ) -> Callable[[C], C]:
     """Register a check, to be called on each node of the given types. Its docstring is its documentation."""
 
     def register(check: C) -> C:
         if code in _RULES:
             raise ValueError(f"two rules have the code {code}")
-        _RULES[code] = Rule(code, name, on if isinstance(on, tuple) else (on,), stage, symptoms, check)
+        _RULES[code] = Rule(
+            code, name, on if isinstance(on, tuple) else (on,), stage, symptoms, check, frozenset(named)
+        )
         return check
 
     return register
@@ -90,6 +99,10 @@ def all_rules() -> tuple[Rule, ...]:
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
         importlib.import_module(module.name)
     return tuple(_RULES[code] for code in sorted(_RULES))
+
+
+def _by_code(code: str) -> Rule:
+    return next(rule for rule in all_rules() if rule.code == code)
 
 
 def matching(selector: str) -> list[Rule]:

@@ -17,6 +17,8 @@ _MODERN = re.compile(
     r"\.item\(\)|\b(?:no_grad|set_grad_enabled|inference_mode|requires_grad_)\("
     r"|torch\.(?:tensor|as_tensor|device)\(|\bnon_blocking\s*=|\.to\(device\b|init\.\w+_\(|\bclip_grad_norm_\("
 )
+_TELLING = re.compile(r"volatile|data\[|retain_v|reinforce|Variable|item\(|grad|inference|torch\.|non_b|to\(|init\.")
+"""A quick test for the lines on which one of the patterns above can match."""
 _PIN = re.compile(
     r"(?<![\w-])(?:py)?torch(?:-cpu)?[\]*`'\"):]*\s*(?:version\s*)?[(\[]?(===?|>=|~=|<=|<|=|-|v|\s)\s*v?([012]\.\d+)",
     re.IGNORECASE,
@@ -56,7 +58,8 @@ def find_pins(path: str, text: str) -> Iterator[Pin]:
 def _idioms(text: str) -> Idioms:
     if "torch" not in text and "import *" not in text:
         return Idioms("", "", "")
-    code = _NUMPY_ITEM.sub("", _NOT_CODE.sub("''", text))
+    lines = _NOT_CODE.sub("''", text).split("\n")
+    code = _NUMPY_ITEM.sub("", "\n".join(filter(_TELLING.search, lines)))
     old, wrapped, modern = (match[0] if (match := p.search(code)) else "" for p in (_OLD, _WRAPPED, _MODERN))
     if _OWN_CLASS.search(code) or (modern and not wrapped and old == ".data[0]"):
         old = wrapped = ""

@@ -13,6 +13,8 @@ from torch_migrate_codemods.syntax.document import Document
 from torch_migrate_codemods.syntax.parse import ParseError
 
 _WORD = re.compile(r"[^\W\d]\w*")
+_IMPORTED_AS = re.compile(r"\b(\w+) +as +(\w+)")
+_ASSIGNED = re.compile(r"[ \t]*(\w+) *= *(?:\w+\.)*(\w+)[ \t]*(?:#|$)")
 _NEVER_LOCAL = {"torch", "numpy"}
 _CHARACTERS_KEPT = 2_000_000
 
@@ -77,11 +79,21 @@ class Files:
     def aliases(self, words: str | frozenset[str]) -> set[str]:
         """Some words, and the names that `import ... as` or a plain assignment may give to what they name."""
         if words not in self._aliases:
-            found = self._aliases[words] = {words} if isinstance(words, str) else set(words)
-            for word in list(found):
-                pattern = re.compile(rf"\b{word} +as +(\w+)|^[ \t]*(\w+) *= *[\w.]*\b{word}[ \t]*(?:#|$)", re.MULTILINE)
-                found.update(m[1] or m[2] for path in self.mentioning(word) for m in pattern.finditer(self.texts[path]))
+            given = {words} if isinstance(words, str) else set(words)
+            self._aliases[words] = given.union(*(self._renamings.get(word, ()) for word in given))
         return self._aliases[words]
+
+    @cached_property
+    def _renamings(self) -> dict[str, set[str]]:
+        found = defaultdict(set)
+        for text in self.texts.values():
+            for line in text.split("\n"):
+                if " as " in line:
+                    for old, new in _IMPORTED_AS.findall(line):
+                        found[old].add(new)
+                elif match := _ASSIGNED.match(line):
+                    found[match[2]].add(match[1])
+        return found
 
     def named(self, name: str) -> Iterator[Term]:
         """Every term in the project that reads or stores something called `name`."""

@@ -1,7 +1,10 @@
 """Which model an expression belongs to, and which models an optimizer trains. A model is its constructor call."""
 
+from functools import cached_property
+
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.evaluate import Evaluator
+from torch_migrate_codemods.analysis.flow import call_of
 from torch_migrate_codemods.analysis.memo import memoised
 from torch_migrate_codemods.analysis.objects import Instance, Made
 from torch_migrate_codemods.analysis.terms import Op, Term
@@ -60,6 +63,12 @@ class Models:
     def stepped_by(self, step: Term) -> frozenset[Term]:
         parameters = (optimizer.call.args[1] for optimizer in self.optimizers(step) if len(optimizer.call.args) > 1)
         return frozenset().union(*map(self.of, parameters))
+
+    @cached_property
+    def stepped(self) -> frozenset[Term]:
+        """The models that any optimizer of the project steps."""
+        steps = filter(None, map(call_of, self.objects.candidates.attributes_named("step")))
+        return frozenset().union(*map(self.stepped_by, steps))
 
     def is_lbfgs(self, step: Term) -> bool:
         return any(optimizer.maker.endswith(".LBFGS") for optimizer in self.optimizers(step))

@@ -80,7 +80,8 @@ class Objects(CallGraph):
             functions = self._functions(term)
             libraries = (f"{owner}.{term.label}" for owner in self.of(term.args[0]) if owner in ("torch", "torch.cuda"))
             return [*self.names.meanings(term), *libraries, *(f for f in functions if not self._is_property(f))]
-        return self.names.meanings(term) if op in (Op.IMPORT, Op.DEFINE, Op.NAME) else []
+        is_outer = op is Op.NAME and not term.args
+        return self.names.meanings(term) if is_outer or op in (Op.IMPORT, Op.DEFINE) else []
 
     def _classes(self, term: Term) -> list[Scope]:
         return [cls for cls in self.names.meanings(term) if isinstance(cls, Scope) and cls.is_class]

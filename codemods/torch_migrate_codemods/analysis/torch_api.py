@@ -129,6 +129,9 @@ def canonical(dotted: str) -> str:
     return dotted
 
 
+REDUCTIONS = frozenset(name for name, effect in EFFECTS.items() if effect is Effect.REDUCE)
+
+
 def exports(module: str, name: str) -> bool:
     """Whether `from module import *` is known to bring in `name`."""
     if module == "torch.nn":

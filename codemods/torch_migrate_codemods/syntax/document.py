@@ -5,17 +5,30 @@ import io
 import re
 import tokenize
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence, Set
+from functools import cache, cached_property
 from itertools import accumulate
-from typing import TypeVar
+from operator import attrgetter
+from typing import Any, TypeVar
 
 from torch_migrate_codemods.syntax.parse import Parsed, parse, parse_python3
 
 N = TypeVar("N", bound=ast.AST)
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_WITHOUT_POSITION = (ast.expr_context, ast.operator, ast.cmpop, ast.unaryop, ast.boolop)
+_NAMES: dict[type[ast.AST], Callable[[Any], str]] = {
+    ast.Name: attrgetter("id"),
+    ast.Attribute: attrgetter("attr"),
+    ast.Call: lambda call: identifier(call.func),
+    ast.keyword: attrgetter("arg"),
+    ast.arg: attrgetter("arg"),
+}
+
+
+@cache
+def _child_fields(fields: tuple[str, ...]) -> list[str]:
+    """Those that can hold a node with a position."""
+    return [name for name in fields if name not in ("ctx", "op", "ops", "id", "attr", "kind", "type_comment")]
 
 
 class Document:
@@ -34,17 +47,36 @@ class Document:
         by_type = defaultdict(list)
         nodes: list[ast.AST] = [self.tree]
         for node in nodes:
-            by_type[type(node)].append(node)
-            for name in node._fields:
-                value = getattr(node, name, None)
-                for child in value if isinstance(value, list) else (value,):
-                    if isinstance(child, ast.AST) and not isinstance(child, _WITHOUT_POSITION):
-                        parents[child] = node
-                        nodes.append(child)
+            kind = type(node)
+            by_type[kind].append(node)
+            for name in _child_fields(kind._fields):
+                value = getattr(node, name)
+                if type(value) is list:
+                    for child in value:
+                        if isinstance(child, ast.AST):
+                            parents[child] = node
+                            nodes.append(child)
+                elif isinstance(value, ast.AST):
+                    parents[value] = node
+                    nodes.append(value)
         return parents, by_type
 
     def nodes(self, kind: type[N]) -> list[N]:
         return self._index[1].get(kind, [])  # type: ignore[return-value]
+
+    @cached_property
+    def _by_name(self) -> dict[type, dict[str, list[ast.AST]]]:
+        found: dict[type, dict[str, list[ast.AST]]] = {kind: {} for kind in _NAMES}
+        for kind, name_of in _NAMES.items():
+            for node in self.nodes(kind):
+                found[kind].setdefault(name_of(node), []).append(node)
+        return found
+
+    def nodes_named(self, kind: type[ast.AST], names: Set[str]) -> list[ast.AST]:
+        """Those with one of these identifiers, or all if the kind has none."""
+        if (found := self._by_name.get(kind)) is None:
+            return self.nodes(kind)
+        return [node for name in sorted(found.keys() & names) for node in found[name]]
 
     def parent(self, node: ast.AST) -> ast.AST:
         return self._index[0][node]

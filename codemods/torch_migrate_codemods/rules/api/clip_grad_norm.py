@@ -9,7 +9,7 @@ from torch_migrate_codemods.rules.api.renames import renamed_function
 _NAMES = frozenset({"clip_grad_norm"})
 
 
-@rule("TM303", "clip-grad-norm", on=(ast.Name, ast.Attribute))
+@rule("TM303", "clip-grad-norm", on=(ast.Name, ast.Attribute), named=_NAMES)
 def clip_grad_norm(node: ast.Name | ast.Attribute, code: Code) -> Finding | None:
     """`clip_grad_norm` is called `clip_grad_norm_`. The norm that it returns was a Python number before torch 1.5.
 

@@ -19,7 +19,7 @@ DTYPES = {
 }
 
 
-@rule("TM807", "cuda-constructor", on=ast.Call)
+@rule("TM807", "cuda-constructor", on=ast.Call, named=DTYPES)
 def cuda_constructor(node: ast.Call, code: Code) -> Finding | None:
     """Calling `torch.cuda.FloatTensor` and its like is deprecated.
 

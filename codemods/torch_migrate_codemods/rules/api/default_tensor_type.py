@@ -10,7 +10,7 @@ from torch_migrate_codemods.rules.api.cuda_constructor import DTYPES
 _ON_GPU = re.compile(r"set_default_tensor_type\((?!\W*torch\.(Float|Double|Half)Tensor\W*\))")
 
 
-@rule("TM814", "default-tensor-type", on=ast.Call)
+@rule("TM814", "default-tensor-type", on=ast.Call, named=["set_default_tensor_type"])
 def default_tensor_type(node: ast.Call, code: Code) -> Finding | None:
     """`torch.set_default_tensor_type` is deprecated.
 

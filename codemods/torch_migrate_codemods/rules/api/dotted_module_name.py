@@ -10,7 +10,7 @@ from torch_migrate_codemods.syntax.document import identifier
 _DOT_OR_FIELD = re.compile(r"\{[^}]*\}|%[-+ 0-9.]*[a-z]|(\.)")
 
 
-@rule("TM808", "dotted-module-name", on=ast.Call)
+@rule("TM808", "dotted-module-name", on=ast.Call, named=["add_module", "register_buffer", "register_parameter"])
 def dotted_module_name(node: ast.Call, code: Code) -> Finding | None:
     """The name of a submodule, a parameter or a buffer can no longer hold a dot.
 

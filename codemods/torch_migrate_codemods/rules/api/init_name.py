@@ -7,7 +7,7 @@ from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.api.renames import renamed_function
 
 
-@rule("TM302", "init-name", on=(ast.Name, ast.Attribute))
+@rule("TM302", "init-name", on=(ast.Name, ast.Attribute), named=INIT_NAMES)
 def init_name(node: ast.Name | ast.Attribute, code: Code) -> Finding | None:
     """The functions of `nn.init` end in an underscore, since they write in place.
 

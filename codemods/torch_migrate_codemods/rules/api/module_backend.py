@@ -7,7 +7,7 @@ from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.syntax.document import is_pure
 
 
-@rule("TM806", "module-backend", on=ast.Attribute)
+@rule("TM806", "module-backend", on=ast.Attribute, named=["_backend"])
 def module_backend(node: ast.Attribute, code: Code) -> Finding | None:
     """Modules no longer have a `_backend`. Its `Embedding`, which embedding dropout used, is `F.embedding`.
 

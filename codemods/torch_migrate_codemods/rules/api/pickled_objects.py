@@ -14,7 +14,7 @@ _OBJECTS = Is.MODULE | Is.OPTIMIZER | Is.SETTINGS
 _MODULE_USES = ("cpu", "cuda", "eval", "parameters", "to", "train")
 
 
-@rule("TM812", "pickled-objects", on=ast.Call)
+@rule("TM812", "pickled-objects", on=ast.Call, named=["load"])
 def pickled_objects(node: ast.Call, code: Code) -> Finding | None:
     """Since torch 2.6, `torch.load` refuses anything but tensors and plain containers.
 

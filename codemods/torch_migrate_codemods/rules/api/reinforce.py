@@ -15,7 +15,7 @@ _SAMPLERS = ("multinomial", "bernoulli", "normal")
 _ADVICE = "keep each action's log-probability, and call `backward()` on the sum of `-reward * log_prob`"
 
 
-@rule("TM810", "reinforce", on=ast.Call, stage=Stage.PREPARE)
+@rule("TM810", "reinforce", on=ast.Call, stage=Stage.PREPARE, named=["reinforce"])
 def reinforce(node: ast.Call, code: Code) -> Finding | None:
     """`action.reinforce(reward)` is gone: a sample no longer remembers the probabilities that it was drawn from.
 

@@ -32,7 +32,13 @@ ADVICE = {
 _WORDS = {name.rpartition(".")[2] for name in ADVICE}
 
 
-@rule("TM804", "removed-name", on=(ast.Import, ast.ImportFrom, ast.Attribute), symptoms=(Symptom.MISSING_NAME,))
+@rule(
+    "TM804",
+    "removed-name",
+    on=(ast.Import, ast.ImportFrom, ast.Attribute),
+    symptoms=(Symptom.MISSING_NAME,),
+    named=_WORDS,
+)
 def removed_name(node: ast.Import | ast.ImportFrom | ast.Attribute, code: Code) -> Iterator[Finding]:
     """A part of torch is gone, and has no equal that takes the same arguments.
 

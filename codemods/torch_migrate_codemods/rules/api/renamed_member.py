@@ -8,7 +8,7 @@ from torch_migrate_codemods.registry import rule
 MEMBERS = {"masked_copy": "masked_scatter", "masked_copy_": "masked_scatter_", "saved_variables": "saved_tensors"}
 
 
-@rule("TM805", "renamed-member", on=ast.Attribute)
+@rule("TM805", "renamed-member", on=ast.Attribute, named=MEMBERS)
 def renamed_member(node: ast.Attribute, code: Code) -> Finding | None:
     """`masked_copy_` is called `masked_scatter_`, and a Function's `saved_variables` are its `saved_tensors`.
 

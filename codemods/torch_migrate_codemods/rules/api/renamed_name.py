@@ -22,7 +22,7 @@ MOVES = Moves(
 ACTIVATIONS = Moves({f"torch.nn.functional.{name}": f"torch.{name}" for name in ("sigmoid", "tanh")})
 
 
-@rule("TM801", "renamed-name", on=REFERENCES, symptoms=(Symptom.MISSING_NAME,))
+@rule("TM801", "renamed-name", on=REFERENCES, symptoms=(Symptom.MISSING_NAME,), named=MOVES.words | ACTIVATIONS.words)
 def renamed_name(node: Reference, code: Code) -> Finding | None:
     """A deprecated function or class of torch, or a removed internal, has a public equal under another name.
 

@@ -37,13 +37,13 @@ class Moves:
     """A table of objects that have a new dotted name; a name with no dot is a builtin."""
 
     def __init__(self, table: Mapping[str, str]) -> None:
-        self.table, self._words = table, {old.rpartition(".")[2] for old in table}
+        self.table, self.words = table, {old.rpartition(".")[2] for old in table}
 
     def finding(self, node: Reference, code: Code) -> Finding | None:
         if isinstance(node, ast.ImportFrom):
             return self._of_import(node, code)
-        is_alias = isinstance(node, ast.Name) and _imported_as(code.document).get(node.id) in self._words
-        if not (is_alias or identifier(node) in self._words) or not isinstance(node.ctx, ast.Load):
+        is_alias = isinstance(node, ast.Name) and _imported_as(code.document).get(node.id) in self.words
+        if not (is_alias or identifier(node) in self.words) or not isinstance(node.ctx, ast.Load):
             return None
         old = code.qualified(node)
         if old not in self.table or is_guarded(node, code) or not _is_plainly_imported(node, code):

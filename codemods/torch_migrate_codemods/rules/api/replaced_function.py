@@ -54,7 +54,7 @@ SUCCESSORS = {
 _COMMON_METHODS = ("cholesky", "lu", "qr", "solve")
 
 
-@rule("TM803", "replaced-function", on=ast.Call, symptoms=(Symptom.MISSING_NAME,))
+@rule("TM803", "replaced-function", on=ast.Call, symptoms=(Symptom.MISSING_NAME,), named=SUCCESSORS)
 def replaced_function(node: ast.Call, code: Code) -> Finding | None:
     """`symeig`, `qr`, `gesv`, `potrf` and their like have moved to `torch.linalg`, with other arguments.
 

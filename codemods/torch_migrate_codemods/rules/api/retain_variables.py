@@ -8,7 +8,7 @@ from torch_migrate_codemods.symptom import Symptom
 from torch_migrate_codemods.syntax.document import keyword
 
 
-@rule("TM301", "retain-variables", on=ast.Call, symptoms=(Symptom.KEYWORD,))
+@rule("TM301", "retain-variables", on=ast.Call, symptoms=(Symptom.KEYWORD,), named=["backward", "grad"])
 def retain_variables(node: ast.Call, code: Code) -> Finding | None:
     """The `retain_variables` argument of `backward` is called `retain_graph`.
 

@@ -16,7 +16,7 @@ _SIGNATURES = {
 """The old signatures: `self` is absent from a method's, and `_` is a tensor that stays where it is."""
 
 
-@rule("TM305", "scalar-first", on=ast.Call)
+@rule("TM305", "scalar-first", on=ast.Call, named=[*_SIGNATURES, *(name + "_" for name in _SIGNATURES)])
 def scalar_first(node: ast.Call, code: Code) -> Finding | None:
     """`add_(scalar, t)` and its family take the scalar by keyword now, after the tensors.
 

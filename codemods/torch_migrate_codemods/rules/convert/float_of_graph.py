@@ -7,7 +7,7 @@ from torch_migrate_codemods.findings import Finding, safe
 from torch_migrate_codemods.registry import rule
 
 
-@rule("TM222", "float-of-graph", on=ast.Call)
+@rule("TM222", "float-of-graph", on=ast.Call, named=["float"])
 def float_of_graph(node: ast.Call, code: Code) -> Finding | None:
     """`float(t)` warns when `t` has a graph; `t.item()` gives the same number.
 

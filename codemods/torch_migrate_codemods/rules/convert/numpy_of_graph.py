@@ -7,7 +7,7 @@ from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.symptom import Symptom
 
 
-@rule("TM223", "numpy-of-graph", on=ast.Call, symptoms=(Symptom.NUMPY_OF_GRAPH,))
+@rule("TM223", "numpy-of-graph", on=ast.Call, symptoms=(Symptom.NUMPY_OF_GRAPH,), named=["numpy"])
 def numpy_of_graph(node: ast.Call, code: Code) -> Finding | None:
     """`t.numpy()` raises when `t` has a graph.
 

@@ -10,7 +10,7 @@ from torch_migrate_codemods.syntax.document import identifier, is_literal
 _OPTIONS = ("dtype", "device", "requires_grad")
 
 
-@rule("TM221", "tensor-rewrap", on=ast.Call)
+@rule("TM221", "tensor-rewrap", on=ast.Call, named=["tensor", "Tensor", "new_tensor"])
 def tensor_rewrap(node: ast.Call, code: Code) -> Finding | None:
     """A tensor constructor given a tensor: `torch.tensor(t)` and `x.new_tensor(t)` copy it, detach it and warn.
 

@@ -15,7 +15,14 @@ _MAX_DEPTH = 3
 STACK = Lib("torch.stack")
 
 
-@rule("TM431", "list-rewrap", on=ast.Call, stage=Stage.FAULTS, symptoms=(Symptom.NO_GRAPH, Symptom.LOST_GRADIENT))
+@rule(
+    "TM431",
+    "list-rewrap",
+    on=ast.Call,
+    stage=Stage.FAULTS,
+    symptoms=(Symptom.NO_GRAPH, Symptom.LOST_GRADIENT),
+    named=_CONSTRUCTORS,
+)
 def list_rewrap(node: ast.Call, code: Code) -> Finding | None:
     """`torch.tensor([...])` or `torch.FloatTensor(scores)` over tensors keeps their numbers and drops their graphs.
 

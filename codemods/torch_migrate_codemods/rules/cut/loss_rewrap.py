@@ -60,9 +60,11 @@ def _source(node: ast.Call, code: Code, *, is_flagged: bool) -> ast.expr | None:
         is_flagged = is_flagged and not code.value(wrapped).has_graph
     elif flag := keyword(node, "requires_grad"):
         is_flagged = is_literal(flag.value, True)
+    if not is_flagged:
+        return None
     source = _unwrapped(wrapped)
     is_cut = any(identifier(part) in (*_WRAPPERS, "detach", "data") for part in ast.walk(wrapped))
-    return source if is_flagged and is_cut and source is not wrapped and code.value(node).is_tensor else None
+    return source if is_cut and source is not wrapped and code.value(node).is_tensor else None
 
 
 def _later_flag(node: ast.Call, code: Code) -> ast.stmt | None:

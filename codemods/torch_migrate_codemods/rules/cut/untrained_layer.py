@@ -1,7 +1,7 @@
 import ast
 
 from torch_migrate_codemods.analysis.code import Code
-from torch_migrate_codemods.analysis.flow import call_of, follow
+from torch_migrate_codemods.analysis.flow import follow
 from torch_migrate_codemods.analysis.terms import Op, Term
 from torch_migrate_codemods.analysis.torch_api import VARIABLE
 from torch_migrate_codemods.analysis.value import Is
@@ -11,7 +11,14 @@ from torch_migrate_codemods.symptom import Symptom
 from torch_migrate_codemods.syntax.document import identifier, keyword
 
 
-@rule("TM433", "untrained-layer", on=(ast.Attribute, ast.Call), stage=Stage.MEANING, symptoms=(Symptom.LOST_GRADIENT,))
+@rule(
+    "TM433",
+    "untrained-layer",
+    on=(ast.Attribute, ast.Call),
+    stage=Stage.MEANING,
+    symptoms=(Symptom.LOST_GRADIENT,),
+    named=["data", "numpy", "tensor", "Variable"],
+)
 def untrained_layer(node: ast.Attribute | ast.Call, code: Code) -> Finding | None:
     """An activation is unwrapped and wrapped again, so a layer that is in the optimizer never gets a gradient.
 
@@ -30,16 +37,15 @@ def untrained_layer(node: ast.Attribute | ast.Call, code: Code) -> Finding | Non
         optimizer.step()
     """
     source = _cut_value(node, code)
-    if source is None or not code.value(source).may(Is.NODE):
+    if source is None or not code.project.models.stepped or not code.value(source).may(Is.NODE):
         return None
     gradients = code.project.gradients
-
-    source_fate = gradients.fate_of_source(code.term(source))
-    if source_fate.backwards or not source_fate.is_traced:
+    history = sorted(gradients.history([code.term(source)]), key=lambda term: term.order)
+    layers = [term for term in history if term.op is Op.CALL and _is_trained_layer(term.args[0], code)]
+    backwards = gradients.fate_if_uncut(code.term(node)).backwards if layers else []
+    if not backwards or not gradients.fate_of_source(code.term(source)).is_unused:
         return None
-    backwards = gradients.fate_if_uncut(code.term(node)).backwards
-    history = sorted(gradients.history([code.term(source)]), key=lambda term: term.order) if backwards else []
-    layer = next((term for term in history if term.op is Op.CALL and _is_starved(term, code)), None)
+    layer = next((call for call in layers if _is_starved(call, code)), None)
     if layer is None:
         return None
     message = f"the graph ends here, so the layer that computes {code.quote(source)} never gets a gradient"
@@ -65,21 +71,22 @@ def _cut_value(node: ast.Attribute | ast.Call, code: Code) -> ast.expr | None:
     return None
 
 
-def _is_starved(call: Term, code: Code) -> bool:
-    """Whether `call` runs a module that an optimizer holds, and no call of that module reaches a backward."""
-    project, module = code.project, call.args[0]
+def _is_trained_layer(module: Term, code: Code) -> bool:
+    """Whether it is a module that an optimizer holds."""
+    project = code.project
     if not code.value(module).only(Is.MODULE) or not (models := project.models.of(module)):
         return False
-    uses = follow(project.calls, sorted(models, key=lambda term: term.order)).uses
+    classes = project.objects.classes_of(module.args[0]) if module.op is Op.ATTR else set()
+    is_owner_stepped = any(classes & project.objects.classes_of(model) for model in project.models.stepped)
+    return is_owner_stepped or not project.models.stepped.isdisjoint(models)
+
+
+def _is_starved(call: Term, code: Code) -> bool:
+    """Whether no call of the module that this one runs reaches a backward."""
+    project = code.project
+    uses = follow(project.calls, sorted(project.models.of(call.args[0]), key=lambda term: term.order)).uses
     runs = [use.user for use in uses if use.user.op is Op.CALL and use.user.args[0] is use.operand]
-    fates = [project.gradients.fate(run) for run in runs]
     is_reached_into = any(
         use.user.op is Op.ATTR or (use.is_receiver and project.calls.targets(use.user)) for use in uses
     )
-    if call not in runs or is_reached_into or any(fate.backwards or not fate.is_traced for fate in fates):
-        return False
-    classes = project.objects.classes_of(module.args[0]) if module.op is Op.ATTR else set()
-    steps = filter(None, map(call_of, project.objects.candidates.attributes_named("step")))
-    stepped = {model for step in steps for model in project.models.stepped_by(step)}
-    is_owner_stepped = any(classes & project.objects.classes_of(model) for model in stepped)
-    return is_owner_stepped or not stepped.isdisjoint(models)
+    return call in runs and not is_reached_into and all(project.gradients.fate(run).is_unused for run in runs)

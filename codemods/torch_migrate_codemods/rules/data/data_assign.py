@@ -13,7 +13,7 @@ from torch_migrate_codemods.rules.data.shared import Data, Role, bypass, data_us
 from torch_migrate_codemods.syntax.document import identifier, same_code
 
 
-@rule("TM212", "data-assign", on=ast.Attribute)
+@rule("TM212", "data-assign", on=ast.Attribute, named=["data"])
 def data_assign(node: ast.Attribute, code: Code) -> Finding | None:
     """`p.data = value` gives `p` another storage; `copy_` writes into the one it has.
 

@@ -11,7 +11,7 @@ from torch_migrate_codemods.rules.data.shared import Data, Role, bypass, data_us
 from torch_migrate_codemods.syntax.document import identifier
 
 
-@rule("TM202", "data-read", on=ast.Attribute)
+@rule("TM202", "data-read", on=ast.Attribute, named=["data"])
 def data_read(node: ast.Attribute, code: Code) -> Finding | None:
     """`x.data` is `x.detach()` without autograd's check for overwritten values.
 

@@ -4,7 +4,7 @@ from torch_migrate_codemods.analysis import shapes
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.flow import follow
 from torch_migrate_codemods.analysis.terms import Op
-from torch_migrate_codemods.analysis.torch_api import EFFECTS, Effect
+from torch_migrate_codemods.analysis.torch_api import EFFECTS, REDUCTIONS, Effect
 from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import append
 from torch_migrate_codemods.findings import Finding, safe
@@ -12,7 +12,7 @@ from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.syntax.document import identifier
 
 
-@rule("TM203", "data-reduction", on=ast.Call, stage=Stage.MEANING)
+@rule("TM203", "data-reduction", on=ast.Call, stage=Stage.MEANING, named=REDUCTIONS)
 def data_reduction(node: ast.Call, code: Code) -> Finding | None:
     """Before torch 0.4, a sum, mean or norm over all of `x.data` was a Python number.
 

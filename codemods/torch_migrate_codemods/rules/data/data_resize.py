@@ -10,7 +10,7 @@ from torch_migrate_codemods.rules.data.shared import Role, data_use
 from torch_migrate_codemods.syntax.document import identifier
 
 
-@rule("TM213", "data-resize", on=ast.Attribute)
+@rule("TM213", "data-resize", on=ast.Attribute, named=["data"])
 def data_resize(node: ast.Attribute, code: Code) -> Finding | None:
     """`v.data.resize_(...)` no longer resizes `v`, and nothing warns.
 

@@ -14,7 +14,7 @@ _INITIALISERS = {"normal_": "normal_", "uniform_": "uniform_", "fill_": "constan
 _IN_PLACE = {ast.Add: "add_", ast.Sub: "sub_", ast.Mult: "mul_", ast.Div: "div_", ast.Pow: "pow_"}
 
 
-@rule("TM211", "data-write", on=ast.Attribute, stage=Stage.MEANING)
+@rule("TM211", "data-write", on=ast.Attribute, stage=Stage.MEANING, named=["data"])
 def data_write(node: ast.Attribute, code: Code) -> Finding | None:
     """An in-place write through `.data` is what `nn.init` and `torch.no_grad()` are for.
 

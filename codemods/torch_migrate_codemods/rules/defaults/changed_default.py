@@ -32,7 +32,7 @@ DEFAULTS = {
 _WORDS = frozenset(name.rpartition(".")[2] for name in DEFAULTS)
 
 
-@rule("TM701", "changed-default", on=ast.Call, stage=Stage.MEANING)
+@rule("TM701", "changed-default", on=ast.Call, stage=Stage.MEANING, named=_WORDS)
 def changed_default(node: ast.Call, code: Code) -> Finding | None:
     """A parameter has another default now, or none: `F.dropout(x)` did nothing, and now drops, in evaluation too.
 

@@ -20,7 +20,7 @@ _DIM_FOR_USER = {
 """Before torch 0.4 the samplers took one or two dimensions, and the others two or four."""
 
 
-@rule("TM703", "softmax-dim", on=ast.Call)
+@rule("TM703", "softmax-dim", on=ast.Call, named=_FUNCTIONS | _LAYERS)
 def softmax_dim(node: ast.Call, code: Code) -> Finding | None:
     """A softmax with no `dim` is deprecated. It runs over dimension 0 of a 1-D or 3-D input, and 1 of any other.
 

@@ -13,7 +13,7 @@ from torch_migrate_codemods.syntax.document import identifier
 _WITHOUT_WEIGHTS = ("Dropout", "Loss", "Pool", "ReLU", "Sigmoid", "Softmax", "Tanh")
 
 
-@rule("TM705", "zero-grad", on=ast.Call)
+@rule("TM705", "zero-grad", on=ast.Call, named=["zero_grad"])
 def zero_grad(node: ast.Call, code: Code) -> Finding | None:
     """Since torch 2.0, `zero_grad()` sets the gradients to None where it used to fill them with zeros.
 

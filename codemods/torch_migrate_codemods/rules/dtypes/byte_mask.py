@@ -14,7 +14,7 @@ from torch_migrate_codemods.syntax.document import identifier
 _TAKE_A_MASK = words("masked_fill masked_fill_ masked_scatter masked_scatter_ masked_select")
 
 
-@rule("TM601", "byte-mask", on=(ast.Call, ast.Subscript), symptoms=(Symptom.MASK_TYPE,))
+@rule("TM601", "byte-mask", on=(ast.Call, ast.Subscript), symptoms=(Symptom.MASK_TYPE,), named=_TAKE_A_MASK)
 def byte_mask(node: ast.Call | ast.Subscript, code: Code) -> Finding | None:
     """A mask must be a bool tensor: `masked_fill` and its like raise on a ByteTensor, and indexing warns.
 

@@ -14,7 +14,7 @@ _CASTS = FLOAT_CASTS | INTEGER_CASTS | {"type", "type_as"}
 _RESHAPES = ("cuda", "expand", "expand_as", "repeat", "unsqueeze", "view")
 
 
-@rule("TM605", "float-range", on=ast.Call, stage=Stage.MEANING)
+@rule("TM605", "float-range", on=ast.Call, stage=Stage.MEANING, named=_NAMES)
 def float_range(node: ast.Call, code: Code) -> Finding | None:
     """`arange` gave floats before torch 0.4, even for integer bounds. `range`, which includes its end, is deprecated.
 

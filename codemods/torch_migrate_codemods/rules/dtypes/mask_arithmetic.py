@@ -10,7 +10,7 @@ from torch_migrate_codemods.rules.dtypes.masks import complemented
 from torch_migrate_codemods.syntax.document import identifier
 
 
-@rule("TM603", "mask-arithmetic", on=(ast.BinOp, ast.AugAssign, ast.Call))
+@rule("TM603", "mask-arithmetic", on=(ast.BinOp, ast.AugAssign, ast.Call), named=["add", "add_", "new", "sub", "sub_"])
 def mask_arithmetic(node: ast.BinOp | ast.AugAssign | ast.Call, code: Code) -> Finding | None:
     """Comparisons gave bytes, which could be counted with. Between bools, `+` means "or" and `-` raises.
 

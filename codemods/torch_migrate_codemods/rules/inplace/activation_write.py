@@ -3,6 +3,7 @@ import ast
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.terms import Op
+from torch_migrate_codemods.analysis.torch_api import WRITES
 from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import Edit, Template, insert_before, replace
 from torch_migrate_codemods.findings import Finding, manual, safe_if
@@ -20,7 +21,7 @@ from torch_migrate_codemods.symptom import Symptom
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 
 
-@rule("TM402", "activation-write", on=NODES, stage=Stage.FAULTS, symptoms=(Symptom.IN_PLACE,))
+@rule("TM402", "activation-write", on=NODES, stage=Stage.FAULTS, symptoms=(Symptom.IN_PLACE,), named=WRITES)
 def activation_write(node: Node, code: Code) -> Finding | None:
     """`h += x` overwrites an activation that autograd has saved.
 

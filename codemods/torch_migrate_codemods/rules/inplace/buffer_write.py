@@ -2,6 +2,7 @@ import ast
 
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.overwrites import Spoiled
+from torch_migrate_codemods.analysis.torch_api import WRITES
 from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import replace
 from torch_migrate_codemods.findings import Finding, Fix, manual, safe
@@ -11,7 +12,7 @@ from torch_migrate_codemods.rules.inplace.shared import NODES, InPlace, Node, fi
 from torch_migrate_codemods.symptom import Symptom
 
 
-@rule("TM401", "buffer-write", on=NODES, stage=Stage.FAULTS, symptoms=(Symptom.IN_PLACE,))
+@rule("TM401", "buffer-write", on=NODES, stage=Stage.FAULTS, symptoms=(Symptom.IN_PLACE,), named=WRITES)
 def buffer_write(node: Node, code: Code) -> Finding | None:
     """A tensor is written by index after part of it was read into the graph.
 

@@ -2,6 +2,7 @@ from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.flow import call_of
 from torch_migrate_codemods.analysis.order import precedes
 from torch_migrate_codemods.analysis.terms import Op, Term
+from torch_migrate_codemods.analysis.torch_api import WRITES
 from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import NO_GRAD, wrap
 from torch_migrate_codemods.findings import Finding, manual, safe
@@ -10,7 +11,7 @@ from torch_migrate_codemods.rules.inplace.shared import NODES, Node, in_place
 from torch_migrate_codemods.symptom import Symptom
 
 
-@rule("TM403", "leaf-write", on=NODES, stage=Stage.FAULTS, symptoms=(Symptom.LEAF_WRITE,))
+@rule("TM403", "leaf-write", on=NODES, stage=Stage.FAULTS, symptoms=(Symptom.LEAF_WRITE,), named=WRITES)
 def leaf_write(node: Node, code: Code) -> Finding | None:
     """A parameter, or a view of one, is written in place while grad is on.
 

@@ -17,6 +17,7 @@ Use = ast.keyword | ast.arg | ast.Name | ast.Attribute
     on=(ast.keyword, ast.arg, ast.Name, ast.Attribute),
     stage=Stage.MEANING,
     symptoms=(Symptom.SYNTAX,),
+    named=[ASYNC],
 )
 def async_keyword(node: Use, code: Code) -> Finding | None:
     """`async` is a keyword since Python 3.7; torch renamed the argument to `non_blocking`.

@@ -20,9 +20,9 @@ def in_torch_project(code: Code) -> bool:
     return code.uses_torch or bool(code.project.files.mentioning("torch"))
 
 
-@lru_cache(maxsize=256)
 def _has_python2_names(text: str) -> bool:
-    return bool(_PYTHON2_NAME.search(text)) and not _FOR_BOTH.search(text)
+    is_possible = any(word in text for word in ("xrange", "raw_input", "basestring", "has_key"))
+    return is_possible and bool(_PYTHON2_NAME.search(text)) and not _FOR_BOTH.search(text)
 
 
 def is_python2(code: Code) -> bool:

@@ -36,7 +36,7 @@ MOVES = Moves(
 )
 
 
-@rule("TM008", "moved-name", on=REFERENCES, symptoms=(Symptom.MISSING_NAME,))
+@rule("TM008", "moved-name", on=REFERENCES, symptoms=(Symptom.MISSING_NAME,), named=MOVES.words)
 def moved_name(node: Reference, code: Code) -> Finding | None:
     """The standard library, NumPy and torchvision have removed names such as `np.float` and `transforms.Scale`.
 

@@ -20,7 +20,14 @@ _SUCCESSORS = {
 _BY_HAND = {"cmp": "write `(a > b) - (a < b)`", "execfile": "import the file, or `exec` its text"}
 
 
-@rule("TM004", "python2-builtin", on=ast.Name, stage=Stage.PREPARE, symptoms=(Symptom.UNDEFINED_NAME,))
+@rule(
+    "TM004",
+    "python2-builtin",
+    on=ast.Name,
+    stage=Stage.PREPARE,
+    symptoms=(Symptom.UNDEFINED_NAME,),
+    named=[*_SUCCESSORS, *_BY_HAND],
+)
 def python2_builtin(node: ast.Name, code: Code) -> Finding | None:
     """`xrange`, `unicode`, `reduce` and other builtins of Python 2 are gone.
 

@@ -39,12 +39,15 @@ def python2_division(node: ast.BinOp | ast.AugAssign, code: Code) -> Finding | N
         return None
     if any(alias.name == "division" for alias in code.document.nodes(ast.alias)):
         return None
-    operands = [code.value(term) for term in code.term(node).args]
+    quotient = code.term(node)
+    if not (is_python2(code) or is_imported_by_python2(code) or _must_be_integer(quotient, code)):
+        return None
+    operands = [code.value(term) for term in quotient.args]
     if not all(_may_be_int(value, code) for value in operands):
         return None
     edit = replace_operator(node, "/", "//")
     are_integers = all(value.only(Is.NUMBER | Is.TENSOR) and not value.may(Is.FLOAT) for value in operands)
-    if (are_integers and is_python2(code)) or _must_be_integer(code.term(node), code):
+    if (are_integers and is_python2(code)) or _must_be_integer(quotient, code):
         return Finding(node, "Python 2 rounded this division of integers down", safe("use `//`", edit))
     if isinstance(user := code.parent(node), ast.Call) and identifier(user.func) == "int":
         return None

@@ -14,7 +14,14 @@ _VIEWS = {prefix + name: name for prefix in ("iter", "view") for name in ("items
 _ARGUMENT_COUNTS = dict.fromkeys(_VIEWS, 0) | {"has_key": 1, "next": 0}
 
 
-@rule("TM005", "python2-method", on=ast.Call, stage=Stage.PREPARE, symptoms=(Symptom.MISSING_NAME,))
+@rule(
+    "TM005",
+    "python2-method",
+    on=ast.Call,
+    stage=Stage.PREPARE,
+    symptoms=(Symptom.MISSING_NAME,),
+    named=_ARGUMENT_COUNTS,
+)
 def python2_method(node: ast.Call, code: Code) -> Finding | None:
     """Dictionaries have lost `iteritems` and `has_key`, and iterators, a DataLoader's too, have lost `next`.
 

@@ -10,7 +10,7 @@ from torch_migrate_codemods.rules.shapes.matching import is_reshaped
 from torch_migrate_codemods.syntax.document import identifier, is_pure
 
 
-@rule("TM505", "backward-seed", on=ast.Call)
+@rule("TM505", "backward-seed", on=ast.Call, named=["backward"])
 def backward_seed(node: ast.Call, code: Code) -> Finding | None:
     """The gradient given to `backward` must now have the exact shape of the result, and a mean is 0-dim.
 

@@ -7,7 +7,7 @@ from torch_migrate_codemods.registry import Stage, rule
 from torch_migrate_codemods.syntax.document import identifier, is_literal
 
 
-@rule("TM510", "empty-dim", on=ast.Call, stage=Stage.MEANING)
+@rule("TM510", "empty-dim", on=ast.Call, stage=Stage.MEANING, named=["dim", "len", "ndimension"])
 def empty_dim(node: ast.Call, code: Code) -> Finding | None:
     """Before torch 0.4, `x.dim() == 0` meant that `x` was empty, as `nonzero()` is when it finds nothing.
 

@@ -13,7 +13,7 @@ from torch_migrate_codemods.syntax.document import identifier, is_literal
 _NAMES = frozenset({"cat", "stack"})
 
 
-@rule("TM504", "joined-scalars", on=ast.Call, stage=Stage.MEANING)
+@rule("TM504", "joined-scalars", on=ast.Call, stage=Stage.MEANING, named=_NAMES)
 def joined_scalars(node: ast.Call, code: Code) -> Finding | None:
     """Losses and sums had shape `(1,)`, so `cat` made a vector of them and `stack` a column.
 

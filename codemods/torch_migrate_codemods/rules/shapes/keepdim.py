@@ -13,7 +13,7 @@ from torch_migrate_codemods.syntax.document import identifier, same_code
 _REDUCTIONS = words("max mean median min norm prod std sum var")
 
 
-@rule("TM507", "keepdim", on=ast.Call, stage=Stage.PREPARE)
+@rule("TM507", "keepdim", on=ast.Call, stage=Stage.PREPARE, named=_REDUCTIONS)
 def keepdim(node: ast.Call, code: Code) -> Finding | None:
     """In torch 0.1, a reduction along a dimension kept it, with size 1.
 

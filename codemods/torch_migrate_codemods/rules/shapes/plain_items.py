@@ -13,7 +13,7 @@ from torch_migrate_codemods.syntax.document import identifier
 _ITERATING = ("enumerate", "list", "set", "sorted", "tuple", "zip")
 
 
-@rule("TM502", "plain-items", on=(ast.For, ast.comprehension, ast.Call), stage=Stage.MEANING)
+@rule("TM502", "plain-items", on=(ast.For, ast.comprehension, ast.Call), stage=Stage.MEANING, named=_ITERATING)
 def plain_items(node: ast.For | ast.comprehension | ast.Call, code: Code) -> Iterator[Finding]:
     """Before torch 0.4, iterating over a plain vector gave Python numbers.
 

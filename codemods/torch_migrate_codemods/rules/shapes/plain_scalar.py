@@ -3,7 +3,7 @@ import ast
 from torch_migrate_codemods.analysis import shapes
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.analysis.terms import Op, Term
-from torch_migrate_codemods.analysis.torch_api import EFFECTS, Effect
+from torch_migrate_codemods.analysis.torch_api import EFFECTS, REDUCTIONS, Effect
 from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import append, replace
 from torch_migrate_codemods.findings import Finding, safe
@@ -14,7 +14,7 @@ from torch_migrate_codemods.rules.shapes.numbers import is_number_wanted, is_ten
 from torch_migrate_codemods.syntax.document import identifier
 
 
-@rule("TM501", "plain-scalar", on=(ast.Call, ast.Subscript), stage=Stage.MEANING)
+@rule("TM501", "plain-scalar", on=(ast.Call, ast.Subscript), stage=Stage.MEANING, named=REDUCTIONS)
 def plain_scalar(node: ast.Call | ast.Subscript, code: Code) -> Finding | None:
     """Before torch 0.4, an element or a sum of a plain tensor was a Python number.
 

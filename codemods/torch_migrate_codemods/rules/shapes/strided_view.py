@@ -14,7 +14,7 @@ _KEEPING_LAYOUT = ("expand", "expand_as", "narrow", "squeeze", "unsqueeze")
 _LAYERS_KEEPING_LAYOUT = ("2d", "Dropout", "ELU", "ReLU", "Sequential", "Sigmoid", "Tanh")
 
 
-@rule("TM509", "strided-view", on=ast.Attribute)
+@rule("TM509", "strided-view", on=ast.Attribute, named=["view", "view_as"])
 def strided_view(node: ast.Attribute, code: Code) -> Finding | None:
     """What is computed from a transposed tensor was contiguous, and now keeps the layout, so `view` can raise.
 

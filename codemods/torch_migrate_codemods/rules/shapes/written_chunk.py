@@ -9,7 +9,7 @@ from torch_migrate_codemods.symptom import Symptom
 from torch_migrate_codemods.syntax.document import identifier
 
 
-@rule("TM512", "written-chunk", on=ast.Call, symptoms=(Symptom.IN_PLACE,))
+@rule("TM512", "written-chunk", on=ast.Call, symptoms=(Symptom.IN_PLACE,), named=["chunk", "split", "unbind"])
 def written_chunk(node: ast.Call, code: Code) -> Finding | None:
     """The parts that `chunk` and `split` make of a tensor with a graph can no longer be changed in place.
 

@@ -43,12 +43,12 @@ def closure_scope(node: ast.FunctionDef, code: Code) -> Iterator[Finding]:
     if not code.uses_torch or code.term(node).op is not Op.DEFINE:
         return
     scope: Scope = code.term(node).label
-    for statement in (s for s in ast.walk(node) if isinstance(s, ast.Global) and _function_of(s, code) is node):
+    for statement in (s for s in code.document.nodes(ast.Global) if _function_of(s, code) is node):
         yield from _misdeclared(statement, scope, code)
     for name in scope.bindings:
-        read = _first_use(name, scope)
-        outer = _outer_binding(name, scope, with_module=True)
-        if read and outer and name not in scope.parameters and code.value(outer).may(Is.TENSOR | Is.BOX | Is.NUMBER):
+        outer = None if name in scope.parameters else _outer_binding(name, scope, with_module=True)
+        read = outer and _first_use(name, scope)
+        if read and outer and code.value(outer).may(Is.TENSOR | Is.BOX | Is.NUMBER):
             word = "nonlocal" if outer.scope.parent else "global"
             fix = safe(f"declare it `{word}`", insert_before(first_statement(node.body), f"{word} {name}"))
             message = f"`{name}` is assigned in this function, so it is a local that is unbound here"

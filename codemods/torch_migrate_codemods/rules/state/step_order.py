@@ -15,7 +15,7 @@ _CHOICES = (
 )
 
 
-@rule("TM415", "step-order", on=ast.Call, stage=Stage.FAULTS, symptoms=(Symptom.IN_PLACE,))
+@rule("TM415", "step-order", on=ast.Call, stage=Stage.FAULTS, symptoms=(Symptom.IN_PLACE,), named=["step"])
 def step_order(node: ast.Call, code: Code) -> Finding | None:
     """An optimizer step comes between a forward pass and a backward that still needs the old weights.
 

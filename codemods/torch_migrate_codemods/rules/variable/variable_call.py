@@ -12,7 +12,7 @@ from torch_migrate_codemods.syntax.document import identifier, is_literal, keywo
 _FACTORIES = words("empty eye full linspace ones ones_like rand randn tensor zeros zeros_like")
 
 
-@rule("TM101", "variable-call", on=ast.Call)
+@rule("TM101", "variable-call", on=ast.Call, named=["Variable"])
 def variable_call(node: ast.Call, code: Code) -> Finding | None:
     """`Variable(t)` has been unnecessary since torch 0.4, and now means `t.detach()`.
 

@@ -13,7 +13,7 @@ from torch_migrate_codemods.syntax.document import identifier
 TENSOR = Lib("torch.Tensor")
 
 
-@rule("TM103", "variable-reference", on=(ast.Name, ast.Attribute, ast.Constant))
+@rule("TM103", "variable-reference", on=(ast.Name, ast.Attribute, ast.Constant), named=["Variable"])
 def variable_reference(node: ast.Name | ast.Attribute | ast.Constant, code: Code) -> Finding | None:
     """`Variable` as a type is `torch.Tensor` now, and as a function `torch.Tensor.detach`.
 

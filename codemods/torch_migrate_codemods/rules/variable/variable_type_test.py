@@ -13,7 +13,7 @@ from torch_migrate_codemods.syntax.document import identifier, same_code
 TENSOR = Lib("torch.Tensor")
 
 
-@rule("TM102", "variable-type-test", on=(ast.Call, ast.Compare))
+@rule("TM102", "variable-type-test", on=(ast.Call, ast.Compare), named=["isinstance"])
 def variable_type_test(node: ast.Call | ast.Compare, code: Code) -> Finding | None:
     """Every tensor passes `isinstance(x, Variable)` now, and none passes `type(x) == Variable`.
 

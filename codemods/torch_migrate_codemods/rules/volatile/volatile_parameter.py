@@ -6,7 +6,7 @@ from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.volatile.shared import parameter_removal
 
 
-@rule("TM114", "volatile-parameter", on=ast.arg)
+@rule("TM114", "volatile-parameter", on=ast.arg, named=["volatile"])
 def volatile_parameter(node: ast.arg, code: Code) -> Finding | None:
     """A helper's `volatile` parameter that nothing reads any more goes, and so do the arguments for it.
 

@@ -8,7 +8,7 @@ from torch_migrate_codemods.rules.volatile.shared import is_tensor_flag
 from torch_migrate_codemods.syntax.document import identifier, is_literal
 
 
-@rule("TM113", "volatile-read", on=ast.Attribute)
+@rule("TM113", "volatile-read", on=ast.Attribute, named=["volatile"])
 def volatile_read(node: ast.Attribute, code: Code) -> Finding | None:
     """`x.volatile` is always False now; what it asked is whether grad is off.
 
