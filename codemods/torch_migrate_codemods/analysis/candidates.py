@@ -135,19 +135,26 @@ class Candidates(CallGraph):
     @memoised
     def uses_of(self, function: Scope) -> list[Use]:
         """The calls that may call a function, or be handed it."""
-        starts = [function.definition] if function.definition and not function.owner else []
-        if function.owner:
-            starts += self.attributes_named(function.name)
+        if not function.owner:
+            uses = follow(self, filter(None, [function.definition])).uses
+        else:
+            uses = list(self._uses_of_methods(function.name))
         if function.owner and function.name == "__init__":
-            starts += (member.definition for member in self.family(function.owner) if member.definition)
-        uses = follow(self, starts).uses
+            uses += self._uses_of_classes(function.owner)
         if function.owner and function.name in CALLED_THROUGH_INSTANCE:
             uses += (use for use in self._uses_of_instances(function.owner) if use.operand is use.user.args[0])
         return [use for use in uses if use.user.op is Op.CALL and not use.is_receiver and not use.nesting]
 
+    @memoised
+    def _uses_of_methods(self, name: str) -> list[Use]:
+        return follow(self, self.attributes_named(name)).uses
+
+    @memoised
+    def _uses_of_classes(self, cls: Scope) -> list[Use]:
+        return follow(self, [member.definition for member in self.family(cls) if member.definition]).uses
+
     def _uses_of_instances(self, cls: Scope) -> list[Use]:
-        family = self.family(cls)
-        made = follow(self, [member.definition for member in family if member.definition]).uses
+        family, made = self.family(cls), self._uses_of_classes(cls)
         starts = [use.user for use in made if use.user.op is Op.CALL and use.operand is use.user.args[0]]
         starts += (s.this for member in family for s in member.summary.scopes if s.owner is member and s.this)
 

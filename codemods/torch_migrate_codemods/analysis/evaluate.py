@@ -44,12 +44,12 @@ class Evaluator(Results):
         self._values: Query[Term, Value] = Query(Solver(), self._evaluate, NOTHING)
 
     def value(self, term: Term) -> Value:
-        return self._values(term)
+        if term.op is Op.CONST:
+            return _CONSTANTS.get(type(term.label), OBJECT)
+        return self._values(term.args[0] if term.op is Op.NAME and term.source is not term else term)
 
     def _evaluate(self, term: Term) -> Value:
         match term.op:
-            case Op.CONST:
-                return _CONSTANTS.get(type(term.label), OBJECT)
             case Op.TEXT:
                 return TEXT
             case Op.BOX:

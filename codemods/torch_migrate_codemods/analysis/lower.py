@@ -15,9 +15,13 @@ def summarise(path: str, tree: ast.Module) -> Summary:
         for name in scope.declared.keys() & scope.bindings.keys():
             written = scope.bindings.pop(name)
             scope.home_of(name).bindings.setdefault(name, []).extend(written)
+    shared = {name for scope in lowering.summary.scopes for name in scope.declared}
     for term in lowering.summary.terms:
         for arg in term.args:
             arg.users += (term,)
+        is_local = term.op is Op.NAME and term.args and term.label not in shared
+        if is_local or term.op is Op.BIND:
+            term.source = term.args[0].source
     return lowering.summary
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.files import Files
 from torch_migrate_codemods.analysis.memo import memoised
-from torch_migrate_codemods.analysis.solver import Query, Solver
+from torch_migrate_codemods.analysis.solver import Query, Solver, SourceQuery
 from torch_migrate_codemods.analysis.terms import Op, Scope, Summary, Term
 
 _MAX_DOTS = 6
@@ -28,7 +28,7 @@ class Names:
     def __init__(self, files: Files) -> None:
         self.files = files
         solver = Solver()
-        self.meanings: Query[Term, frozenset[Meaning]] = Query(solver, self._meanings, frozenset())
+        self.meanings: Query[Term, frozenset[Meaning]] = SourceQuery(solver, self._meanings, frozenset())
         self._members: Query[tuple[Meaning, str], frozenset[Term | Meaning]] = Query(solver, self._member, frozenset())
         self._lineages: dict[Scope, list[Scope | str]] = {}
 

@@ -10,7 +10,7 @@ from torch_migrate_codemods.analysis.candidates import CALLED_THROUGH_INSTANCE, 
 from torch_migrate_codemods.analysis.flow import GETTERS, Key, is_slicing, key_of, keys_match
 from torch_migrate_codemods.analysis.memo import memoised
 from torch_migrate_codemods.analysis.names import Meaning, Names
-from torch_migrate_codemods.analysis.solver import Query, Solver
+from torch_migrate_codemods.analysis.solver import Query, Solver, SourceQuery
 from torch_migrate_codemods.analysis.terms import Op, Scope, Term, place
 
 
@@ -54,7 +54,7 @@ class Objects(CallGraph):
         self.candidates = Candidates(names)
         self.stores_named = self.candidates.stores_named
         solver = Solver()
-        self.of: Query[Term, frozenset[Object]] = Query(solver, self._objects, frozenset())
+        self.of: Query[Term, frozenset[Object]] = SourceQuery(solver, self._objects, frozenset())
         self._callers: Query[Scope, frozenset[Term]] = Query(solver, self._find_callers, frozenset())
 
     def _objects(self, term: Term) -> frozenset[Object]:
@@ -263,6 +263,8 @@ class Objects(CallGraph):
                 found.update(
                     [(f, True) for f in self.lookup(callee, "__init__")] if callee.is_class else [(callee, False)]
                 )
+        if len(found) < 2:
+            return list(found)
         return sorted(found, key=lambda callee: (callee[0].summary.path, callee[0].definition.order))  # type: ignore[union-attr]
 
     def callers(self, function: Scope) -> list[Term]:

@@ -9,7 +9,7 @@ from functools import cache
 
 from torch_migrate_codemods.analysis.aliases import Aliases
 from torch_migrate_codemods.analysis.evaluate import Evaluator
-from torch_migrate_codemods.analysis.terms import Span, Term
+from torch_migrate_codemods.analysis.terms import Op, Span, Term
 from torch_migrate_codemods.analysis.value import (
     ANY_SHAPE,
     DTYPES,
@@ -33,6 +33,10 @@ class GuidedEvaluator(Evaluator):
     def __init__(self, aliases: Aliases, evidence: Evidence) -> None:
         super().__init__(aliases)
         self._evidence, self._unguided = cache(evidence), Evaluator(aliases)
+
+    def value(self, term: Term) -> Value:
+        """Each read of a variable has evidence of its own."""
+        return self._values(term) if term.op is Op.NAME else super().value(term)
 
     def _evaluate(self, term: Term) -> Value:
         is_expression = term.scope.summary.at.get(term.span) is term

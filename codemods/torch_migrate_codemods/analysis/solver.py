@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
+from torch_migrate_codemods.analysis.terms import Term
+
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
@@ -94,3 +96,14 @@ class Query(Generic[K, V]):
             value: V = cell.value
             return value
         return self.solver.ask(self, key)
+
+
+class SourceQuery(Query[Term, V]):
+    """A query whose answer for a variable is that for the expression that it names, so that one cell serves both."""
+
+    def __call__(self, key: Term) -> V:
+        cell = self.cells.get(key.source)
+        if cell is not None and cell.readers is None:
+            value: V = cell.value
+            return value
+        return self.solver.ask(self, key.source)

@@ -89,7 +89,7 @@ class Statement:
 class Term:
     """One value or effect."""
 
-    __slots__ = ("args", "label", "method", "op", "order", "scope", "span", "statement", "users")
+    __slots__ = ("args", "label", "method", "op", "order", "scope", "source", "span", "statement", "users")
 
     def __init__(
         self, op: str, label: Any, args: tuple[Term, ...], statement: Statement, span: Span, order: int
@@ -100,6 +100,8 @@ class Term:
         """Rises in the order of evaluation within a scope."""
         self.method: str | None = args[0].label if op is Op.CALL and args[0].op is Op.ATTR else None
         """For a call of the form `x.name(...)`, that name."""
+        self.source = self
+        """The expression that it merely names, through plain assignments; else itself."""
         self.users: tuple[Term, ...] = ()
         """The terms that have this one among their `args`."""
 
