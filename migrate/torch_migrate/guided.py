@@ -11,6 +11,7 @@ from torch_migrate.claims import Proposal, Verifier
 from torch_migrate.evidence import Sightings
 from torch_migrate.findings import Place
 from torch_migrate.fixing import FixKey, Guidance, Job, Made, Result, inspect, key_of, migrate
+from torch_migrate.jobs import no_progress
 from torch_migrate.report.plain import counted, printable, shown
 from torch_migrate.sources import FileError
 from torch_migrate.survey import original
@@ -105,7 +106,7 @@ class _Migration:
     def __init__(self, jobs: Sequence[Job], verifier: Verifier) -> None:
         self.jobs, self.verifier = jobs, verifier
         self.unguided = [migrate(space, settings) for space, settings in jobs]
-        self.jobs = [(space, replace(settings, progress=lambda _: None)) for space, settings in jobs]
+        self.jobs = [(space, replace(settings, progress=no_progress)) for space, settings in jobs]
         before = [inspect(space, replace(settings, rules=all_rules())) for space, settings in self.jobs]
         root = Path(os.path.commonpath([space.root for space, _ in jobs] or [Path.cwd()]))
         self.unchanged = Proposal(root, {}, original(before, next((s.version for _, s in jobs), None)))

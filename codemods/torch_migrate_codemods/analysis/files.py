@@ -4,7 +4,7 @@ import posixpath
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from torch_migrate_codemods.analysis.lower import summarise
@@ -22,13 +22,18 @@ _CHARACTERS_KEPT = 2_000_000
 class Files:
     """Source texts by path. Paths are relative to the project's root, with forward slashes."""
 
-    def __init__(self, texts: Mapping[str, str]) -> None:
-        self.texts = dict(texts)
+    def __init__(self, texts: Mapping[str, str], *, is_in_torch_project: bool = True) -> None:
+        self.texts, self.is_in_torch_project = dict(texts), is_in_torch_project
         self.origins: dict[str, Sequence[int] | None] = {}
         self._summaries: dict[str, Summary] = {}
         self._aliases: dict[str | frozenset[str], set[str]] = {}
         self._documents: dict[str, Document] = {}
         self._size = 0
+
+    def without_caches(self) -> "Files":
+        files = Files(self.texts, is_in_torch_project=self.is_in_torch_project)
+        files.origins = self.origins
+        return files
 
     def update(self, document: Document) -> None:
         """Replace a file's text. What was derived from the old one must not be used again."""
@@ -134,22 +139,30 @@ class Files:
 
     def resolve(self, importer: str, level: int, dotted: str) -> str | None:
         """The project module that an import statement names, or None for an outside one."""
+        if dotted.partition(".")[0] in sys.stdlib_module_names and not level and self.in_package(importer):
+            return None
+        return next(iter(self.candidates(importer, level, dotted)), None)
+
+    def candidates(self, importer: str, level: int, dotted: str) -> list[str]:
+        """The likeliest module of that name, and then the others that lie in the folders above the importer."""
         folder, parts = posixpath.dirname(importer), dotted.split(".")
         if level:
             for _ in range(level - 1):
                 folder = posixpath.dirname(folder)
-            return posixpath.join(folder, *parts).rstrip("/")
-        if parts[0] in _NEVER_LOCAL or (parts[0] in sys.stdlib_module_names and self.in_package(importer)):
-            return None
+            return [posixpath.join(folder, *parts).rstrip("/")]
         found = []
-        for top in self._modules.get(parts[0], ()):
+        for top in () if parts[0] in _NEVER_LOCAL else self._modules.get(parts[0], ()):
             base, module = posixpath.dirname(top), "/".join([top, *parts[1:]])
             is_above = base == "" or importer.startswith(base + "/")
             is_importable = base == folder or not self.in_package(top)
             if self.has_module(module) and is_importable and (is_above or self.path_of(top)):
                 shared = len(posixpath.commonpath([base, folder]))
-                found.append((module == module_of(importer), -shared, len(base), module))
-        return min(found)[-1] if found else None
+                found.append((module == module_of(importer), -shared, len(base), module, is_above))
+        return [module for rank, (*_, module, is_above) in enumerate(sorted(found)) if is_above or not rank]
+
+
+def names_torch(texts: Iterable[str]) -> bool:
+    return any("torch" in text and re.search(r"\btorch\b", text) for text in texts)
 
 
 def module_of(path: str) -> str:

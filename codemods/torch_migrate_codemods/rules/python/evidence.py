@@ -17,7 +17,7 @@ _VERSION_TEST = re.compile(r"version|hasattr|PY[23]", re.IGNORECASE)
 
 
 def in_torch_project(code: Code) -> bool:
-    return code.uses_torch or bool(code.project.files.mentioning("torch"))
+    return code.uses_torch or code.project.files.is_in_torch_project
 
 
 def _has_python2_names(text: str) -> bool:

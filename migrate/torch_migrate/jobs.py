@@ -1,0 +1,89 @@
+"""What a check or a migration is given, and what it gives back."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from torch_migrate.evidence import Sightings
+from torch_migrate.sources import FileError
+from torch_migrate.workspace import Workspace
+from torch_migrate_codemods.analysis.era import Era
+from torch_migrate_codemods.checker import Diagnostic
+from torch_migrate_codemods.registry import Rule
+from torch_migrate_codemods.version import Version
+
+Progress = Callable[[int], None]
+"""Told how many more of the targets are done."""
+
+
+def no_progress(files: int) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Settings:
+    rules: Sequence[Rule]
+    version: Version | None = None
+    unsafe: bool = False
+    versions: Mapping[str, Version] = field(default_factory=dict)
+    """The files that have a version of their own, which `version` does not override."""
+    ignored: Mapping[str, Collection[Rule]] = field(default_factory=dict)
+    """The rules to leave out, by file."""
+    progress: Progress = no_progress
+
+
+Job = tuple[Workspace, Settings]
+
+
+class FixKey(NamedTuple):
+    """Names a fix across migrations of one original."""
+
+    path: Path
+    line: int
+    code: str
+
+
+def key_of(root: Path, finding: Diagnostic) -> FixKey:
+    """For a finding whose line is that of the original."""
+    return FixKey(root / finding.path, finding.line, finding.rule.code)
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """What runs have shown."""
+
+    sightings: Sightings
+    flipped: Collection[FixKey] = ()
+    """The fixes to hold back, and the unproven ones to make."""
+
+
+@dataclass(frozen=True)
+class Made:
+    """A fix that was made."""
+
+    finding: Diagnostic
+    """Its line is that of the original text."""
+    lines: Mapping[str, Collection[int]]
+    """The lines that it wrote, by file, in the new text. Empty if it only removed some."""
+    rests_on_run: bool = False
+    """Whether the source alone would not have justified it."""
+
+
+@dataclass
+class Result:
+    workspace: Workspace
+    era: Era
+    """Of the code as it was found."""
+    findings: list[Diagnostic] = field(default_factory=list)
+    """Of the code as it is left."""
+    errors: list[FileError] = field(default_factory=list)
+    texts: dict[str, str] = field(default_factory=dict)
+    """The new text of each file that changed."""
+    fixed: Counter[Rule] = field(default_factory=Counter)
+    made: list[Made] = field(default_factory=list)
+    unproven: set[FixKey] = field(default_factory=set)
+    """The fixes that were not made for want of a fact that a run can supply."""
+    linked: list[set[str]] = field(default_factory=list)
+    """The sets of files that one fix changed together."""
