@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from torch_migrate import fixing, request
+from torch_migrate import loop, request
 from torch_migrate.sources import FileError, Source
 from torch_migrate.writing import write_together
 from torch_migrate_codemods.edits import replace
@@ -78,7 +78,7 @@ def garble(node, code):
 
 @pytest.mark.parametrize(("check", "message"), [(crash, "bad.py:3: TM431 crashed"), (garble, "would not compile")])
 def test_faulty_rule_writes_nothing_to_its_file(cli, monkeypatch, check, message):
-    rules = [*matching("TM1"), dataclasses.replace(matching("TM431")[0], check=check)]
+    rules = [*matching("TM1"), dataclasses.replace(matching("TM431")[0], check=check, named=frozenset())]
     monkeypatch.setattr(request, "selected", lambda *_: rules)
     for name in ("bad.py", "good.py"):
         Path(name).write_text(OLD, "utf-8")
@@ -89,9 +89,11 @@ def test_faulty_rule_writes_nothing_to_its_file(cli, monkeypatch, check, message
 
 
 def test_fixes_that_never_settle_are_given_up(cli, monkeypatch):
-    endless = dataclasses.replace(matching("TM431")[0], check=lambda node, _: Finding(node, "", safe("")))
+    endless = dataclasses.replace(
+        matching("TM431")[0], check=lambda node, _: Finding(node, "", safe("")), named=frozenset()
+    )
     monkeypatch.setattr(request, "selected", lambda *_: [endless])
-    monkeypatch.setattr(fixing, "_MAX_PASSES", 3)
+    monkeypatch.setattr(loop, "_MAX_PASSES", 3)
     Path("a.py").write_text(OLD, "utf-8")
     status, _, err = cli("--apply", ".")
     assert status == 2

@@ -15,7 +15,7 @@ _VIEWS = ("items", "keys", "values")
 _CONSUMERS = words("all any dict enumerate extend filter frozenset iter join list map max min set sorted sum tuple zip")
 
 
-@rule("TM006", "python2-list", on=ast.Call, stage=Stage.PREPARE, named=_ITERATORS + _VIEWS)
+@rule("TM006", "python2-list", on=ast.Call, stage=Stage.PREPARE, named=[*_ITERATORS, *_VIEWS, "range"])
 def python2_list(node: ast.Call, code: Code) -> Finding | None:
     """In Python 2, `map`, `filter`, `zip`, `range` and a dictionary's `keys` gave lists.
 

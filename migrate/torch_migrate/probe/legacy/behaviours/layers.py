@@ -165,3 +165,10 @@ def dotted_names() -> None:
             original(module, name, part)
 
     wrap(nn.Module, "add_module", add_module)
+
+
+@until(0, 4)
+def batch_norm_of_any_rank() -> None:
+    """Every batch norm took input of any rank."""
+    for layer in (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d, torch.nn.BatchNorm3d):
+        wrap(layer, "_check_input_dim", lambda *_: None)
