@@ -220,6 +220,10 @@ def test_kinds_of_tensor():
             def forward(self, x):
                 return x.log()
 
+        class Margin(nn.Module):
+            def forward(self, x, labels):
+                return x * (0.9 - labels)
+
         class Precise(nn.Module):
             def __init__(self):
                 super().__init__()
@@ -229,6 +233,7 @@ def test_kinds_of_tensor():
                 return self.fc(x + Variable(torch.ones(4).double()))
     """)
     assert [models[name]["inputs"] for name in ("Wraps", "Logs")] == [["4x4:plain"], ["4x4:unit"]]
+    assert models["Margin"]["inputs"] == ["4x4", "4x4:unit"]
     assert models["Precise"]["setup"] == ["model.double()"]
 
 

@@ -41,6 +41,8 @@ _SETTINGS: Sequence[Tuple[str, List[Value]]] = [
     (r"space$", _SPACES),
     (r"^(n_?gpus?|num_gpus?)$|stride|dilation|groups?$", _texts(1, 2)),
     (r"^(gpu|device)_ids$", [group("[", ())]),
+    (r"^(dtype|tensor_?type)$", _texts("torch.FloatTensor")),
+    (r"logger$", _texts("__import__('logging').getLogger()")),
     (r"^device$", _texts("'cpu'")),
     (_FLAG, _texts(False, True)),
     (r"pad\w*_(idx|index|id|token)|^pad_?idx", _texts(0)),
@@ -53,7 +55,7 @@ _SETTINGS: Sequence[Tuple[str, List[Value]]] = [
     (r"^norm(_layer)?$", _texts("nn.BatchNorm2d", "'batch'", True)),
     (r"(kernel|filter)_?(sizes|widths)|^kernels$", [group("[", _texts(2, 3))]),
     (r"kernel|^k_?size|^ks?$|filter_(size|width)", _texts(3, 1)),
-    (r"(shape|_dims|sizes)$", [group("(", _texts(SIZE, SIZE)), group("(", _texts(3, 32, 32)), text(SIZE)]),
+    (r"(shape|_dims|sizes)$", [group("(", _texts(SIZE, SIZE)), text(SIZE), group("(", _texts(3, 32, 32))]),
     (r"layers?$|depth|heads?$|blocks?$|stack|repeat|factor|scale|hops?$", _texts(2, 1, SIZE)),
     (_IMAGE_SIZE, _texts(32, 64, 28)),
     (r"max_?(seq_?)?len|max_seq|seq_?len", _texts(SIZE, 16)),
@@ -111,6 +113,8 @@ class Guesser:
     def settings_for(self, name: str) -> List[Value]:
         """For a constructor's argument, a field of a namespace or a global."""
         known, usual = self.settings.get(name, []), self._usual(_SETTINGS, name)
+        if re.fullmatch(r"(?i)batch_?size|bsz?", name):  # it has to be that of the inputs
+            return [text(SIZE), *known]
         if not is_image_size(name):  # the large sizes come second, since they cost time
             known = [text(16), *known] if known and (known[0].number or 0) >= 200 else known
         if usual[0] == NAMESPACE or (self.is_small and all(value.number is not None for value in known)):

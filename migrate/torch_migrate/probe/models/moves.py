@@ -74,10 +74,11 @@ class Moves:
             return
         owner, attribute = match.groups()
         yield from self._setups(owner, attribute) if SETUP in self.movable else ()
-        for path, value in self.slots:
-            if value.text == NAMESPACE.text and all(part.name != attribute for part in value.parts):
-                for field in self._guesses(path, attribute)[:1] if _type_name(value) == owner else ():
-                    yield self.guess.put(path, value.adding(named(attribute, field, True)))
+        is_copied = owner == self.guesser.harness.loader.name
+        for path, value in self.slots:  # a model may copy its attributes from a namespace, if that has them
+            is_lacking = value.text == NAMESPACE.text and all(part.name != attribute for part in value.parts)
+            if is_lacking and (_type_name(value) == owner or is_copied):
+                yield self.guess.put(path, value.adding(named(attribute, self._guesses(path, attribute)[0], True)))
         for path, value in [slot for slot in self.suspects + self.slots if _type_name(slot[1]) == owner][:4]:
             options = self.guesser.instances_for(value.name, attribute) if path[0] == CONSTRUCTOR else []
             options += [tensor([SIZE, SIZE], "float" if path[0] == CALL else "plain")] * hasattr(
@@ -122,7 +123,7 @@ class Moves:
                 options = [group("(", [named("", value)] * length), tensor([SIZE] * length, value.text)]
                 options = options[::-1] if {"size", "shape"} & set(self.attempt.words()[:12]) else options
             elif re.search(_NOT_A_SEQUENCE + "|indices must be|invalid data type 'str'", self.error):
-                item = named("", value if value.shape or value.number is not None else text(SIZE))
+                item = named("", value if value.shape or value.number is not None else _any_item(path))
                 options = [group("[", [item] * 2), group("{", ()), group("[", [item] * SIZE)]
                 options = options[1:2] if value.text == NAMESPACE.text or "str" in self.error else options
             yield from (self.guess.put(path, option) for option in options)
@@ -144,6 +145,10 @@ class Moves:
             else:
                 options = [tensor([SIZE, SIZE], "float" if path[0] == CALL else "plain"), text(None), text(0.5)]
             yield from (self.guess.put(path, option) for option in options)
+
+
+def _any_item(path: Path) -> Value:
+    return tensor([SIZE, SIZE]) if path[0] == CALL else text(SIZE)
 
 
 def _type_name(value: Value) -> str:

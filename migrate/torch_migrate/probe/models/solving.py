@@ -139,22 +139,33 @@ class Solver:
 
     def _extended(self, attempt: Attempt) -> Iterator[Recipe]:
         """Turn on the options, and call the methods, that reach more lines. What the user gave stays as it is."""
-        yield attempt.recipe
         base = self.given._replace(inputs=None, methods=(), rebuild=attempt.recipe.rebuild)
+        attempt = self._with_floats(attempt, base)
+        yield attempt.recipe
         for path, _ in list(attempt.guess.walk()) if attempt.recipe.inputs is not None else ():
             variant = self._variant(attempt.guess, path) if len(path) > 1 and path[0] in self.movable else None
             if variant and self.search.has_time:
                 movable = tuple(part for part in self.movable if part in (SETUP, CALL))
-                other = self.search.run(variant, base, movable, _ATTEMPTS_FOR_EXTRAS)
+                other = self._with_floats(self.search.run(variant, base, movable, _ATTEMPTS_FOR_EXTRAS), base)
                 attempt = max(attempt, other, key=lambda each: (each.stage, each.has_gradient, len(each.lines)))
                 yield attempt.recipe
         recipe, built = attempt.recipe, guess_of(attempt.guess.parts[CONSTRUCTOR], _NO_CALL)
         for name, method in self._methods(attempt) if CALL in self.movable and not self.given.methods else ():
             if self.search.has_time:
                 guess = built.put((CALL,), self._call(name, method, attempt.guess.parts[CALL]))
-                other = self.search.run(guess, recipe, (GLOBALS, CALL), _ATTEMPTS_FOR_EXTRAS)
+                other = self._with_floats(self.search.run(guess, recipe, (GLOBALS, CALL), _ATTEMPTS_FOR_EXTRAS), recipe)
                 recipe = other.recipe if other.stage == DONE else recipe
                 yield recipe
+
+    def _with_floats(self, attempt: Attempt, base: Recipe) -> Attempt:
+        """Keep a guess at integers only where floats fail. Arithmetic on integers has changed, and would be blamed."""
+        call = attempt.guess.parts[CALL]
+        is_guessed = attempt.stage == DONE and (call.text.partition(".")[2] or "forward") not in self.uses
+        for path, value in list(call.walk((CALL,))) if is_guessed else ():
+            if value.shape and value.text.startswith("long") and "len" not in value.name:
+                other = self.bench.attempt(attempt.guess.put(path, value._replace(text="unit")), base)
+                attempt = other if other.stage == DONE else attempt
+        return attempt
 
     def _variant(self, guess: Value, path: Tuple[int, ...]) -> Optional[Value]:
         """The guess with a flag turned on, or with an optional input."""
