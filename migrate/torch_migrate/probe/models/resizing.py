@@ -59,7 +59,7 @@ def sizes(attempt: Attempt, slots: Slots, image_sizes: Sequence[int]) -> Iterato
     is_spatial = has_images and "channels" not in attempt.error
     pairs = [] if is_spatial and re.search(_TOO_SMALL, attempt.error) else pairs
     if is_spatial:
-        yield from itertools.islice(_sides(guess, tensors, pairs, image_sizes), 7)
+        yield from itertools.islice(_sides(guess, tensors, pairs, image_sizes), 8)
     for have, want in pairs:
         for path, value in tensors:
             yield from (guess.put(path, new) for new in _resized(value, have, want))
@@ -114,7 +114,10 @@ def _sides(guess: Value, tensors: Slots, pairs: Sequence[Tuple[int, int]], known
     if pairs:
         estimate = side * math.sqrt(pairs[0][1] / pairs[0][0])
         usual.sort(key=lambda each: abs(math.log(each / estimate)))
-        sides = [*usual[:5], max(round(estimate), 1), *usual[5:]]
+        opposite = min(
+            usual, key=lambda each: abs(math.log(each * estimate / side**2))
+        )  # errors name them in any order
+        sides = [*usual[:5], opposite, max(round(estimate), 1), *usual[5:]]
     for new in sides:
         yield guess.put_all(
             (path, guess.at(path)._replace(shape=(min(shape[0], 2) if new > 64 else shape[0], *shape[1:-2], new, new)))

@@ -24,6 +24,7 @@ _PROCESSOR_SHARE, _CLOCK_SHARE = 1 / 8, 1 / 2
 """The parts of a run's time limit after which the search ends. The first comes sooner unless the machine is busy."""
 SECOND_BACKWARD = "backward through the graph a second time"
 NO_FORWARD = 'missing the required "forward"'
+_LACKS_FIELD = "'Namespace' object has no attribute"
 _HOPELESS = re.compile(f"{SECOND_BACKWARD}|{NO_FORWARD}|--verify-models (downloads|starts)")
 
 Progress = Tuple[int, ...]
@@ -63,7 +64,9 @@ class Search:
                     for each in Moves(attempt, self.guesser, movable)
                     if is_affordable(each) and each != attempt.guess
                 )
-                frontier.add(attempt.progress, 0 if attempt.progress > level else cost, moves)
+                # A missing field is easily added, so it is no setback even if it shows on an earlier line.
+                progress = max(level, attempt.progress) if _LACKS_FIELD in attempt.error else attempt.progress
+                frontier.add(progress, 0 if progress > level else cost, moves)
             following = frontier.pop()
             if following is None:
                 break
