@@ -59,7 +59,7 @@ def test_the_runs_guide_the_fixes(warm, cli):
 def test_a_class_can_be_supplied(warm, cli):
     write(NET)
     before = Path("net.py").read_text()
-    status, output, _ = cli("--apply", "--verify-models", "--format", "json")
+    status, output, _ = cli("--apply", "--verify-models", "--format", "json", "--timeout", "8")
     assert (status, models_in(output)["Net"]["verdict"], Path("net.py").read_text()) == (3, "inconclusive", before)
     given = ["--model", "net.py:Net(3, 7)", "--input", "2x3x32x32", "--input", "scale=[5:long:3, 'a 2x3']"]
     models = models_in(cli("--verify-models", "--format", "json", *given, "--model", "net.py:build()")[1])

@@ -21,7 +21,7 @@ _SPACES = [
 ]
 _FLAG = (
     r"(^|_)(is|use|has|with|no|do|if|add|return|share|shared|tie|tied|fix|freeze|enable)_|bidir|birnn|^bias$|cuda"
-    r"|^(train|training|test|eval|bn|batch_?norm|batch_first|pretrained|inplace|residual|verbose|debug|gpu|affine)$"
+    r"|^(train|training|test|eval|bn|batch_?norm|batch_first|pretrained|inplace|residual|verbose|debug|gpu|affine|volatile)$"
 )
 _IMAGE_SIZE = r"(^i|im|img|image|crop)_?(size|width|height)"
 _USED_AS_MASK = re.compile(r"masked_|mask\w*(\.data)?\)?\.(float|long|type_as|eq)\(|\[\w*mask\w*\]")

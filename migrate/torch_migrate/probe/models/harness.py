@@ -45,10 +45,10 @@ class Harness:
         self.leaves: List[Any] = []
         self._given = contextlib.ExitStack()
         """Takes back the globals that the latest recipe set."""
-        # The recorder takes its names for tensors from the main module.
+        # The recorder takes its names for tensors from the main module. The real one has to stay alive.
         self._server = sys.modules["__main__"]
-        self._names = vars(sys.modules.setdefault("__probe_main__", ModuleType("__main__")))
-        sys.modules["__main__"] = sys.modules["__probe_main__"]
+        sys.modules["__main__"] = ModuleType("__main__")
+        self._names = vars(sys.modules["__main__"])
 
     def evaluate(self, text: str, **names: Any) -> Any:
         """The value of an expression, among the names of the class's file."""

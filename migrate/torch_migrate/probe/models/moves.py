@@ -80,16 +80,16 @@ class Moves:
             if is_lacking and (_type_name(value) == owner or is_copied):
                 yield self.guess.put(path, value.adding(named(attribute, self._guesses(path, attribute)[0], True)))
         for path, value in [slot for slot in self.suspects + self.slots if _type_name(slot[1]) == owner][:4]:
-            options = self.guesser.instances_for(value.name, attribute) if path[0] == CONSTRUCTOR else []
-            options += [tensor([SIZE, SIZE], "float" if path[0] == CALL else "plain")] * hasattr(
-                torch.Tensor, attribute
-            )
-            options += [group("{", ())] * hasattr(dict, attribute) + [text("'a'")] * hasattr(str, attribute)
-            options += _LAYERS[:4] * (path[0] == CONSTRUCTOR)
-            options.insert(
-                len(options) - 4, NAMESPACE.adding(named(attribute, self._guesses(path, attribute)[0], True))
-            )
-            yield from (self.guess.put(path, option) for option in options)
+            yield from (self.guess.put(path, option) for option in self._owners(path, value.name, attribute))
+
+    def _owners(self, path: Path, name: str, attribute: str) -> Iterator[Value]:
+        """Values that have an attribute."""
+        yield from self.guesser.instances_for(name, attribute) if path[0] == CONSTRUCTOR else ()
+        for kind, value in ((torch.Tensor, _any_tensor(path)), (dict, group("{", ())), (str, text("'a'"))):
+            if hasattr(kind, attribute):
+                yield value
+        yield NAMESPACE.adding(named(attribute, self._guesses(path, attribute)[0], True))
+        yield from _LAYERS[:4] if path[0] == CONSTRUCTOR else ()
 
     def _setups(self, owner: str, attribute: str) -> Iterator[Value]:
         """The model, or a part of it, may need a call of the method that sets the attribute."""
@@ -123,7 +123,8 @@ class Moves:
                 options = [group("(", [named("", value)] * length), tensor([SIZE] * length, value.text)]
                 options = options[::-1] if {"size", "shape"} & set(self.attempt.words()[:12]) else options
             elif re.search(_NOT_A_SEQUENCE + "|indices must be|invalid data type 'str'", self.error):
-                item = named("", value if value.shape or value.number is not None else _any_item(path))
+                other = _any_tensor(path) if path[0] == CALL else text(SIZE)
+                item = named("", value if value.shape or value.number is not None else other)
                 options = [group("[", [item] * 2), group("{", ()), group("[", [item] * SIZE)]
                 options = options[1:2] if value.text == NAMESPACE.text or "str" in self.error else options
             yield from (self.guess.put(path, option) for option in options)
@@ -143,12 +144,12 @@ class Moves:
             if value.shape:
                 options = [text(SIZE), group("[", [named("", value)] * 2), text(None), text(0.5)]
             else:
-                options = [tensor([SIZE, SIZE], "float" if path[0] == CALL else "plain"), text(None), text(0.5)]
+                options = [_any_tensor(path), text(None), text(0.5)]
             yield from (self.guess.put(path, option) for option in options)
 
 
-def _any_item(path: Path) -> Value:
-    return tensor([SIZE, SIZE]) if path[0] == CALL else text(SIZE)
+def _any_tensor(path: Path) -> Value:
+    return tensor([SIZE, SIZE], "float" if path[0] == CALL else "plain")
 
 
 def _type_name(value: Value) -> str:

@@ -18,7 +18,7 @@ from .values import CLASS, OMITTED, Value, from_json, group, named, tensor, text
 _ATTEMPTS, _ATTEMPTS_FOR_EXTRAS = 250, 25
 _NO_CALL = group(OMITTED, ())
 _SIDE_EFFECTS = re.compile(r"backward|step|zero_grad|open|save|load\w*|dump|sleep|input|exit|imshow|render")
-_KEEP_OFF = re.compile(r"cuda|gpu|pretrain|verbose|debug|inplace")
+_KEEP_OFF = re.compile(r"cuda|gpu|pretrain|verbose|debug|inplace|volatile")
 
 
 class Solver:

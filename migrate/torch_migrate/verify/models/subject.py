@@ -80,7 +80,8 @@ class Subject:
         run = trial.run_result() if on_result else trial.run_original()
         self._note_files(run)
         *_, answer = None, *run.trace.events("recipe")
-        cause = (run.error or f"it takes more than {self.options.timeout:g} s").partition("\n")[0]
+        ending = f"it takes more than {self.options.timeout:g} s" if run.status is None else "it ends the process"
+        cause = (run.error or ending).partition("\n")[0]
         found: dict[str, Any] = answer.fields if answer else {"failure": f"it cannot be run: {cause}"}
         found["asked for a GPU"] = bool(run.trace.first("asked for a GPU")) and "error" in found
         run.trace.discard()
@@ -139,25 +140,25 @@ class Subject:
         return frozenset((path, content) for path, content in proposal.contents.items() if path in self.files)
 
     def _note_files(self, run: Run) -> None:
-        self.files |= {
-            self.target.path,
-            *(Path(path) for event in run.trace.events("loaded") for path in event["files"]),
-        }
+        loaded = (Path(path) for event in run.trace.events("loaded") for path in event["files"])
+        self.files |= {self.target.path, *loaded}
 
     def _trial(self, proposal: Proposal, recipe: Recipe, device: str) -> Trial:
         return Trial(self._change(proposal, recipe, None), self.options, device, self.runner, self._references)
 
-    def _change(self, proposal: Proposal, recipe: Recipe, search: dict[str, object] | None) -> Change:
+    def _task(self, recipe: Recipe, search: dict[str, object] | None) -> str:
+        """What `probe/models/main.py` is to do."""
         project, target = self.hints.project, self.target
         wanted = {str(path): sorted(names) for path, names in project.wanted.items()}
-        wanted[str(target.path)] += [target.name, *re.findall(r"(?<![\w.])\w+(?!\w*=)", _texts(self.given))]
-        task = {"root": str(project.root), "path": str(target.path), "name": target.name, "wanted": wanted}
-        command = json.dumps(
-            task
-            | {"settings": project.settings_of(target), "recipe": recipe, "search": search, "megabytes": self.megabytes}
-        )
+        wanted[str(target.path)] += [target.name, *_names_in(self.given)]
+        where = {"root": str(project.root), "path": str(target.path), "name": target.name, "wanted": wanted}
+        how = {"settings": project.settings_of(target), "recipe": recipe, "search": search, "megabytes": self.megabytes}
+        return json.dumps(where | how)
+
+    def _change(self, proposal: Proposal, recipe: Recipe, search: dict[str, object] | None) -> Change:
+        project, target = self.hints.project, self.target
         own = {target.path: project.code(target.path)} if target.path in project.notebooks else {}
-        before = Program(command, project.folder_of(target.path), project.root, own)
+        before = Program(self._task(recipe, search), project.folder_of(target.path), project.root, own)
         changed = sorted((path, content) for path, content in self._changed(proposal) if self._watches(path))
         diffs = [FileDiff(path, project.code(path), path, content) for path, content in changed]
         predictions = [each for each in proposal.original.predictions if self._watches(each.path)]
@@ -165,7 +166,7 @@ class Subject:
         return Change(before, replace(before, overlay={**own, **proposal.contents}), original, diffs)
 
 
-def _texts(recipe: Recipe) -> str:
-    """All that the user wrote, which may name any of the file's variables. `model` is the harness's own."""
+def _names_in(recipe: Recipe) -> list[str]:
+    """The variables of the file that the user may mean. `model` is the harness's own."""
     texts = [recipe.constructor or "", *(recipe.inputs or ()), *recipe.setup, *recipe.methods]
-    return re.sub(r"\bmodel\b", "", " ".join([*texts, *(recipe.globals or {}).values()]))
+    return re.findall(r"(?<![\w.])(?!model\b)\w+(?!\w*=)", " ".join([*texts, *(recipe.globals or {}).values()]))
