@@ -148,6 +148,17 @@ def test_outputs_without_gradients_are_not_counted_as_gradients(warm):
     assert "no output of the original has a gradient" in told(report)
 
 
+def test_a_graph_where_the_original_was_volatile_is_a_mismatch_unless_it_is_left_to_do(warm):
+    write(
+        "class Net(nn.Linear):\n    def forward(self, x):\n        return Variable(x.data, volatile=True) * self.bias\n"
+    )
+    old, todo = "return Variable(x.data, volatile=True) * self.bias", "  # TODO(torch-migrate): TM111 this was volatile"
+    with opened() as verifier:
+        expect(verifier.verify(proposal((old, "return x * self.bias"), version="0.3")), Net="mismatch")
+        expect(verifier.verify(proposal((old, "return x * self.bias" + todo), version="0.3")), Net="match")
+        expect(verifier.verify(proposal((old, "return x + self.bias" + todo), version="0.3")), Net="mismatch")
+
+
 def test_a_project_without_classes_is_inconclusive():
     report = verify("class Plain: pass\n")
     assert (report.exit, report.to_json()["models"]) == (3, [])

@@ -93,9 +93,9 @@ class Bench:
         self._built: Any = None
         self._attempt = Attempt(group("(", ()), Recipe())
         wrap(torch.nn.Module, "__call__", self._call)
-        legacy: Any = sys.modules.get(__name__.replace("models.attempts", "legacy.variables"))
-        if legacy and legacy.Variable.is_distinct:
-            wrap(legacy.Variable, "__new__", self._wrap_in_variable)
+        self._legacy: Any = sys.modules.get(__name__.replace("models.attempts", "legacy.variables"))
+        if self._legacy and self._legacy.Variable.is_distinct:
+            wrap(self._legacy.Variable, "__new__", self._wrap_in_variable)
 
     def attempt(self, guess: Value, base: Recipe, only_build: bool = False) -> Attempt:
         attempt = self._attempt = Attempt(guess, recipe_of(guess, base))
@@ -122,8 +122,9 @@ class Bench:
         if only_build:
             return
         harness.start(recipe, "train")
+        label, call = harness.calls(recipe)[-1]
         try:
-            result = harness.evaluate(harness.calls(recipe)[-1][1])
+            result = harness.evaluate(call)
         finally:
             paths = [path for path, value in attempt.guess.parts[CALL].walk((CALL,)) if value.shape]
             attempt.sources = dict(zip(map(id, harness.made), paths)) if len(paths) == len(harness.made) else {}
@@ -133,6 +134,8 @@ class Bench:
         if any(torch.isnan(output).any() for output in outputs):
             raise Unfit("it gives NaN")
         attempt.has_gradient = any(output.requires_grad for output in outputs)
+        if self._legacy and not attempt.has_gradient and self._legacy.VOLATILE in map(self._legacy.kind_of, outputs):
+            attempt.recipe = recipe._replace(volatile=[*recipe.volatile, label])
         attempt.stage, self._built, harness.model = DIFFERENTIATING, None, None
         self.harvest.begin()
         harness.run(recipe, self._check_gradients)

@@ -125,7 +125,8 @@ class Harness:
             for label, text in self.calls(recipe):
                 for name, output in tensors.results(self.evaluate(text), label):
                     _record(f"{name} in {mode} mode", output)
-                    outputs.append(output.clone())  # a later call may write to it
+                    # A copy, since a later call may write to it.
+                    outputs.append(output.detach() if label in recipe.volatile else output.clone())
             self._keep_attributes(mode)
             loss = self._names["loss"] = loss_of(outputs)
             loss.backward()

@@ -27,6 +27,8 @@ class Recipe(NamedTuple):
     """Build the model anew for eval mode, since it keeps a graph from one call to the next."""
     python2: bool = False
     """Read the original as Python 2, in which `/` floors. This is not saved, since a migration ends it."""
+    volatile: Sequence[str] = ()
+    """The calls whose results are volatile in the original, and are left out of the backward. Not saved either."""
 
 
 def as_python(text: str) -> str:

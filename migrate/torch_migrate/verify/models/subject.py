@@ -27,6 +27,8 @@ from torch_migrate_codemods.symptom import Symptom
 _UNMISTAKABLE = {Symptom.IN_PLACE, Symptom.LEAF_WRITE, Symptom.NUMPY_OF_GRAPH, Symptom.OLD_FUNCTION}
 """The errors that a wrong guess does not cause."""
 
+_VOLATILE_LEFT = re.compile(rb"# TODO\(torch-migrate\):.*volatile")
+
 Uses = dict[str, Any]
 """For a class's methods, the arguments that they got inside another model."""
 
@@ -163,7 +165,10 @@ class Subject:
         diffs = [FileDiff(path, project.code(path), path, content) for path, content in changed]
         predictions = [each for each in proposal.original.predictions if self._watches(each.path)]
         original = replace(proposal.original, predictions=predictions)
-        return Change(before, replace(before, overlay={**own, **proposal.contents}), original, diffs)
+        # A result must not build a graph where the original was volatile, unless it says that this is left to do.
+        is_open = any(_VOLATILE_LEFT.search(content) for _, content in changed)
+        task = self._task(recipe if is_open else recipe._replace(volatile=()), search)
+        return Change(before, replace(before, command=task, overlay={**own, **proposal.contents}), original, diffs)
 
 
 def _names_in(recipe: Recipe) -> list[str]:
