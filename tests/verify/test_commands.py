@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.verify.support import TRAINING, changed, expect, verify, write
+from torch_migrate.cli import main
 from torch_migrate.errors import Exit, UsageError
 from torch_migrate.verify import commands
 from torch_migrate.verify.traces import Trace
@@ -179,3 +180,16 @@ def test_a_command_that_sets_pythonpath_keeps_the_probe(command):
 
 def test_a_python_that_ignores_the_probe_proves_nothing():
     expect(verify("print(1)\n", "print(2)\n", f"{PYTHON} -I train.py"), "inconclusive", "ignores PYTHONPATH")
+
+
+@pytest.mark.parametrize(("factor", "status"), [("", 0), (" * 1.01", 1)])
+def test_two_trees_are_compared_by_their_models(capsys, factor, status):
+    model = (
+        "import torch\nclass Net(torch.nn.Linear):\n    def forward(self, x):\n        return super().forward(x){}\n"
+    )
+    write({"old/net.py": model.format(""), "new/net.py": model.format(factor + " + 0")})
+    flags = ["--model", "old/net.py:Net(3, 2)", "--input", "4x3", "--device", "cpu", "--format", "json"]
+    assert main(["verify", "old", "new", *flags]) == status
+    assert [each["verdict"] for each in json.loads(capsys.readouterr().out)["models"]] == [
+        ("match", "mismatch")[status]
+    ]

@@ -194,3 +194,8 @@ torch.autograd.backward(nodes, [torch.ones(1)] + [None] * len(saved))
     status, output, text = migrate(body, "--from", "0.2")
     assert "(policy_loss + value_loss).backward()" in text
     assert (status, output["verification"]["verdict"]) == (0, "match")
+
+
+def test_a_product_of_rows_is_flattened(migrate):
+    status, _, text = migrate("a, b = hidden(net(x[:1])), hidden(net(x[1:2]))\nloss = a.dot(b)\nloss.backward()\n")
+    assert (status, "a.flatten().dot(b.flatten())" in text) == (0, True)

@@ -1,6 +1,7 @@
 """The commands that run the user's code: `verify`, `--verify` and `legacy`."""
 
 import argparse
+import contextlib
 import dataclasses
 import json
 import os
@@ -11,14 +12,16 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NoReturn
 
-from torch_migrate.claims import Proposal
+from torch_migrate import workspace
+from torch_migrate.claims import Original, Proposal
+from torch_migrate.discovery import Finder
 from torch_migrate.errors import Exit, UsageError
 from torch_migrate.evidence import Sightings
 from torch_migrate.probe.settings import Settings
 from torch_migrate.survey import survey
 from torch_migrate.verify.devices import Bench, verify_change
 from torch_migrate.verify.edits import FileDiff
-from torch_migrate.verify.options import RunOptions, add_run_options, find_python
+from torch_migrate.verify.options import ModelOptions, RunOptions, add_model_options, add_run_options, find_python
 from torch_migrate.verify.report import Report
 from torch_migrate.verify.runs import default_python, fissix_folder, scratch_folder
 from torch_migrate.verify.trial import Change
@@ -60,31 +63,50 @@ def verify(argv: list[str]) -> Exit:
         "--run", metavar="CMD", help="the command: run inside each tree, or for scripts with AFTER in BEFORE's place"
     )
     parser.add_argument("--format", choices=("text", "json"), default="text")
+    add_model_options(parser)
     add_run_options(parser)
     arguments = parser.parse_args(argv)
-    options = RunOptions.from_arguments(arguments)
+    options, models = RunOptions.from_arguments(arguments), ModelOptions.from_arguments(arguments)
     before, after = _existing(arguments.before), _existing(arguments.after)
     if before.is_dir() != after.is_dir():
         raise UsageError(f"{arguments.before} and {arguments.after} must be two scripts or two folders")
-    if before.is_dir() and not arguments.run:
-        raise UsageError("two folders need --run CMD, the command to run in each")
-
-    original, here = survey(before, arguments.version), Path.cwd()
-    if before.is_dir():
-        old, new = (Program(arguments.run, tree, tree) for tree in (before, after))
-        change = Change(old, new, original, list(_tree_diffs(before, after)))
-    elif arguments.run:
-        change = _proposed(Proposal(before.parent, {before: _read(after)}, original), arguments.run)
+    if before.is_dir() and not (arguments.run or models):
+        raise UsageError("two folders need --run CMD, the command to run in each, or --verify-models")
+    original = survey(before, arguments.version)
+    if models is None:
+        report = _verify_runs(before, after, arguments.run, original, options)
     else:
-        old, new = (Program(_script_command(path, here), here, path.parent) for path in (before, after))
-        change = Change(old, new, original, [FileDiff(before, _read(before), after, _read(after))])
-        options = dataclasses.replace(options, python=options.python or default_python())
-    report = verify_change(change, options)
+        report = _verify_models(before, after, original, options, models)
+        if arguments.run:
+            report = _verify_runs(before, after, arguments.run, original, options).with_models(report)
     if arguments.format == "json":
-        print(json.dumps({"version": JSON_VERSION, "findings": [], "verification": report.to_json()}, indent=2))
+        verification = report.to_json()
+        listed = {"models": verification["models"]} if models else {}
+        print(json.dumps({"version": JSON_VERSION, "findings": [], "verification": verification, **listed}, indent=2))
     else:
         print("\n".join(report.lines()))
     return report.exit
+
+
+def _verify_runs(before: Path, after: Path, command: str | None, original: Original, options: RunOptions) -> Report:
+    if command and before.is_dir():
+        old, new = (Program(command, tree, tree) for tree in (before, after))
+        return verify_change(Change(old, new, original, list(_tree_diffs(before, after))), options)
+    if command:
+        return verify_change(_proposed(Proposal(before.parent, {before: _read(after)}, original), command), options)
+    here = Path.cwd()
+    old, new = (Program(_script_command(path, here), here, path.parent) for path in (before, after))
+    change = Change(old, new, original, [FileDiff(before, _read(before), after, _read(after))])
+    return verify_change(change, dataclasses.replace(options, python=options.python or default_python()))
+
+
+def _verify_models(before: Path, after: Path, original: Original, options: RunOptions, models: ModelOptions) -> Report:
+    from torch_migrate.verify.models.verifier import ModelVerifier
+
+    pairs = [(d.old_path, d.new_path) for d in _tree_diffs(before, after)] if before.is_dir() else [(before, after)]
+    proposal = Proposal(before if before.is_dir() else before.parent, {old: _read(new) for old, new in pairs}, original)
+    with contextlib.closing(ModelVerifier(workspace.load([before]), options, models)) as verifier:
+        return verifier.verify(proposal)
 
 
 class CommandVerifier:
@@ -140,9 +162,7 @@ def _tree_diffs(before: Path, after: Path) -> Iterator[FileDiff]:
 
 
 def _python_files(tree: Path) -> Iterator[Path]:
-    for folder, children, files in os.walk(tree):
-        children[:] = [name for name in children if not name.startswith(".") and name != "site-packages"]
-        yield from (Path(folder, name).relative_to(tree) for name in files if name.endswith(".py"))
+    return (path.relative_to(tree) for path in Finder().context(tree, lambda _: True) if path.suffix == ".py")
 
 
 def legacy(argv: list[str]) -> int:

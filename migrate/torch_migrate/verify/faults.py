@@ -10,6 +10,7 @@ from torch_migrate.verify.report import show
 from torch_migrate.verify.runs import Run
 from torch_migrate_codemods.symptom import Symptom
 
+_STATEMENT_LINES = 3
 EXCUSES = {
     Symptom.IN_PLACE: "the tensors saved for backward cloned",
     Symptom.LEAF_WRITE: "its writes to leaves allowed",
@@ -29,12 +30,18 @@ class Fault:
         """A graph that is carried into a later step fails on an in-place write too, but cloning does not cure it."""
         return self.symptom in EXCUSES and Symptom.SECOND_BACKWARD not in self.prediction.symptoms
 
+    def can_raise_at(self, frames: set[tuple[Path, int]]) -> bool:
+        """A missing name or keyword fails in its own statement, which the traceback may show by another line."""
+        path, line = self.prediction.path.resolve(), self.prediction.line
+        is_near = any(file == path and abs(at - line) <= _STATEMENT_LINES for file, at in frames)
+        return is_near or self.symptom not in (Symptom.MISSING_NAME, Symptom.KEYWORD)
+
     def __str__(self) -> str:
         return f"{self.prediction.rule} at {show((self.prediction.path, self.prediction.line))}"
 
 
 def predicted_crash(run: Run, predictions: Iterable[Prediction]) -> Fault | None:
-    """The fault that explains a crash. One in a backward is raised far from its cause, so places are not compared."""
+    """The fault that explains a crash. One in a backward is raised far from its cause."""
     if run.error is None:
         return None
     crash = run.trace.first("crash")
@@ -42,7 +49,9 @@ def predicted_crash(run: Run, predictions: Iterable[Prediction]) -> Fault | None
     faults = (Fault(prediction, s) for prediction in _executed(run, predictions) for s in prediction.symptoms)
     if any("PYTHON2" in event["excused"] for event in run.trace.events("start")):
         faults = (fault for fault in faults if fault.symptom is not Symptom.PYTHON2)
-    return next((fault for fault in faults if re.search(fault.symptom.value, message)), None)
+    frames = {(Path(path), line) for path, line in crash["places"]} if crash else None
+    fitting = (fault for fault in faults if re.search(fault.symptom.value, message))
+    return next((fault for fault in fitting if frames is None or fault.can_raise_at(frames)), None)
 
 
 def predicted_loss(run: Run, predictions: Iterable[Prediction]) -> Fault | None:

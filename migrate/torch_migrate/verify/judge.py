@@ -12,6 +12,7 @@ from torch_migrate.verify.series import series_of
 from torch_migrate.verify.trial import Trial
 
 _OUTPUT_LINES = 25
+_GROSS = 0.5
 
 
 class Judge:
@@ -101,7 +102,10 @@ class Judge:
     def _amplifies(self, difference: Difference) -> bool:
         if difference.step == 1:
             return False
-        drift = Comparison(self.before.trace, self.trial.run_original(jitter=True).trace, strictness=10).difference
+        # Rounding explains a gross difference only if it brings about a large one itself.
+        is_gross = (difference.error or 0) > _GROSS * (difference.scale or 0)
+        jittered = self.trial.run_original(jitter=True).trace
+        drift = Comparison(self.before.trace, jittered, strictness=0.1 if is_gross else 10).difference
         return drift is not None and drift.step <= difference.step
 
     def _conclude(self, comparison: Comparison) -> Outcome:

@@ -124,7 +124,8 @@ class OldFunction:
         return operation("Function", _Instance.apply)(self, *inputs)
 
     def save_for_backward(self, *tensors: Any) -> None:
-        self._context.save_for_backward(*tensors)
+        if self._context:  # There is none where the program calls `forward` itself.
+            self._context.save_for_backward(*tensors)
 
     def mark_dirty(self, *tensors: Any) -> None:
         self._context.mark_dirty(*tensors)

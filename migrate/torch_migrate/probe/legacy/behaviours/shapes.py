@@ -49,6 +49,11 @@ def _pairing(is_needed: Function) -> Function:
 def no_broadcasting() -> None:
     """Nothing was broadcast: tensors with equally many elements were paired in order."""
     handles(f"{_NEW} {_IN_PLACE}")(_pairing(lambda first, value: True))
+
+
+@until(0, 4)
+def flat_dot() -> None:
+    """`dot` took any shapes as vectors. That ended with 0.2, but code for 0.1 is often taken for 0.3."""
     handles("dot")(lambda dot, a, b: dot(a.reshape(-1), b.reshape(-1)))
 
 
