@@ -112,7 +112,8 @@ def matching(selector: str) -> list[Rule]:
     if found and selector:
         return found
     known = [word for r in rules for word in (r.code, r.name)]
-    nearest = difflib.get_close_matches(selector, known, n=1)
+    as_code = selector.upper().replace("O", "0")
+    nearest = [as_code] if as_code in known else difflib.get_close_matches(selector, known, n=1)
     raise ValueError(f"no rule is called {selector!r}" + (f"; did you mean {nearest[0]}?" if nearest else ""))
 
 

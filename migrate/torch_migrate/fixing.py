@@ -10,7 +10,7 @@ from torch_migrate.jobs import FixKey, Guidance, Job, Made, Progress, Result, Se
 from torch_migrate.loop import Part
 from torch_migrate.workspace import Workspace
 from torch_migrate_codemods.analysis.era import Era
-from torch_migrate_codemods.analysis.files import names_torch
+from torch_migrate_codemods.analysis.files import imports_torch
 from torch_migrate_codemods.analysis.parts import parts_of
 
 __all__ = ["FixKey", "Guidance", "Job", "Made", "Result", "Settings", "inspect", "key_of", "migrate"]
@@ -47,14 +47,16 @@ def migrate(workspace: Workspace, settings: Settings, guidance: Guidance | None 
 
 def _split(workspace: Workspace, settings: Settings, guidance: Guidance | None) -> tuple[Era, list[Part]]:
     texts, targets = workspace.texts(), set(workspace.targets)
-    era, has_torch = Era(texts, workspace.pins, settings.version, settings.versions), names_torch(texts.values())
+    era = Era(texts, workspace.pins, settings.version, settings.versions)
     parts = []
     for names in parts_of(texts):
         if wanted := [name for name in names if name in targets]:
-            ignored = {name: settings.ignored[name] for name in wanted if name in settings.ignored}
-            own = Settings(settings.rules, unsafe=settings.unsafe, ignored=ignored)
             original, versions = {name: texts[name] for name in names}, {name: era.of(name) for name in names}
-            parts.append(Part(workspace.root, original, wanted, has_torch, own, guidance, [versions]))
+            # The tools around an old project are as old. Other code that has nothing to do with torch is only parsed.
+            is_concerned = imports_torch(original.values()) or min(versions.values()).has_variables
+            ignored = {name: settings.ignored[name] for name in wanted if name in settings.ignored}
+            own = Settings(settings.rules if is_concerned else (), unsafe=settings.unsafe, ignored=ignored)
+            parts.append(Part(workspace.root, original, wanted, own, guidance, [versions]))
     return era, parts
 
 

@@ -39,7 +39,6 @@ class Part:
     root: Path
     original: Mapping[str, str]
     targets: list[str]
-    is_in_torch_project: bool
     settings: Settings
     guidance: Guidance | None = None
     versions: list[Mapping[str, Version]] = field(default_factory=list)
@@ -73,7 +72,7 @@ class Part:
 class Loop:
     def __init__(self, part: Part) -> None:
         self.part, self.settings, self.guidance = part, part.settings, part.guidance
-        self.files = Files(part.original, is_in_torch_project=part.is_in_torch_project)
+        self.files = Files(part.original)
         self.writable = set(part.targets) - part.held
         self.changed: set[str] = set()
         self.findings: list[Diagnostic] = []

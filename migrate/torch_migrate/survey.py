@@ -12,7 +12,10 @@ from torch_migrate_codemods.version import TODAY, Version
 
 def survey(path: Path, version: Version | None) -> Original:
     """The version and the predicted faults of a script or a tree."""
-    return original([inspect(space, Settings(all_rules(), version)) for space in workspace.load([path])], version)
+    spaces = workspace.load([path])
+    return original(
+        [inspect(space, Settings(all_rules(), version or space.config.version)) for space in spaces], version
+    )
 
 
 def original(results: list[Result], version: Version | None) -> Original:

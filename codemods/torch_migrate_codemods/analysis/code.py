@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from torch_migrate_codemods.analysis.aliases import Aliases
 from torch_migrate_codemods.analysis.calls import Calls, Operation
 from torch_migrate_codemods.analysis.carried import Carried
 from torch_migrate_codemods.analysis.evaluate import Evaluator
-from torch_migrate_codemods.analysis.files import Files, names_torch
+from torch_migrate_codemods.analysis.files import Files
 from torch_migrate_codemods.analysis.gradients import Gradients
 from torch_migrate_codemods.analysis.models import Models
 from torch_migrate_codemods.analysis.names import Names
@@ -25,6 +26,7 @@ from torch_migrate_codemods.syntax.document import Document, identifier
 from torch_migrate_codemods.version import Version
 
 _QUOTE_WIDTH = 40
+_TORCH = re.compile(r"torch\b(?<!\wtorch)")
 
 
 class Project:
@@ -103,7 +105,7 @@ class Code:
     @cached_property
     def uses_torch(self) -> bool:
         """Whether the file names torch, or belongs to an old torch project."""
-        return names_torch([self.document.text]) or self.version.has_variables
+        return _TORCH.search(self.document.text) is not None or self.version.has_variables
 
     def operation(self, node: ast.expr) -> Operation | None:
         return self.project.calls.operation(self.term(node)) if isinstance(node, ast.Call) else None

@@ -15,6 +15,7 @@ from torch_migrate_codemods.syntax.parse import ParseError
 _WORD = re.compile(r"[^\W\d]\w*")
 _IMPORTED_AS = re.compile(r"\b(\w+) +as +(\w+)")
 _ASSIGNED = re.compile(r"[ \t]*(\w+) *= *(?:\w+\.)*(\w+)[ \t]*(?:#|$)")
+_TORCH_IMPORT = re.compile(r"\b(?:from|import) [\w, .]*\btorch(?:vision|text|net)?\b")
 _NEVER_LOCAL = {"torch", "numpy"}
 _CHARACTERS_KEPT = 2_000_000
 
@@ -22,8 +23,8 @@ _CHARACTERS_KEPT = 2_000_000
 class Files:
     """Source texts by path. Paths are relative to the project's root, with forward slashes."""
 
-    def __init__(self, texts: Mapping[str, str], *, is_in_torch_project: bool = True) -> None:
-        self.texts, self.is_in_torch_project = dict(texts), is_in_torch_project
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self.texts = dict(texts)
         self.origins: dict[str, Sequence[int] | None] = {}
         self._summaries: dict[str, Summary] = {}
         self._aliases: dict[str | frozenset[str], set[str]] = {}
@@ -31,7 +32,7 @@ class Files:
         self._size = 0
 
     def without_caches(self) -> "Files":
-        files = Files(self.texts, is_in_torch_project=self.is_in_torch_project)
+        files = Files(self.texts)
         files.origins = self.origins
         return files
 
@@ -161,8 +162,8 @@ class Files:
         return [module for rank, (*_, module, is_above) in enumerate(sorted(found)) if is_above or not rank]
 
 
-def names_torch(texts: Iterable[str]) -> bool:
-    return any("torch" in text and re.search(r"\btorch\b", text) for text in texts)
+def imports_torch(texts: Iterable[str]) -> bool:
+    return any("torch" in text and _TORCH_IMPORT.search(text) for text in texts)
 
 
 def module_of(path: str) -> str:

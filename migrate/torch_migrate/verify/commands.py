@@ -162,7 +162,11 @@ def _tree_diffs(before: Path, after: Path) -> Iterator[FileDiff]:
 
 
 def _python_files(tree: Path) -> Iterator[Path]:
-    return (path.relative_to(tree) for path in Finder().context(tree, lambda _: True) if path.suffix == ".py")
+    return (
+        path.relative_to(tree)
+        for path in Finder(isolated=True, respect_gitignore=False).context(tree, lambda _: True)
+        if path.suffix == ".py"
+    )
 
 
 def legacy(argv: list[str]) -> int:

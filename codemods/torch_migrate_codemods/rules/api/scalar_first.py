@@ -31,7 +31,7 @@ def scalar_first(node: ast.Call, code: Code) -> Finding | None:
     if name not in _SIGNATURES or len(node.args) < 2 or any(isinstance(arg, ast.Starred) for arg in node.args):
         return None
     operation = code.operation(node)
-    if operation is None:
+    if operation is None or not (code.uses_torch or code.value(node).has_graph):
         return None
     signatures = ([word for word in s.split() if word != "self" or not operation.is_method] for s in _SIGNATURES[name])
     signature = next((words for words in signatures if len(words) == len(node.args)), None)

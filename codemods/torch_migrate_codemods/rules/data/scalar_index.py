@@ -39,7 +39,7 @@ def scalar_index(node: ast.Subscript, code: Code) -> Finding | None:
     data = data_use(source, code)
     if data is None:
         # `total += loss.data`, and later `total[0]`.
-        value = code.value(base) if is_first else NOTHING
+        value = code.value(base) if is_first and code.uses_torch else NOTHING
         is_total = value.may(Is.FROM_DATA) and value.only(Is.TENSOR | Is.NUMBER | Is.ARRAY) and value.rank == 0
         return _only_element(node, source, value, code, is_proven=True) if is_total else None
     value = code.value(base)

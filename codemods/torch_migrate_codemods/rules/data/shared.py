@@ -46,7 +46,7 @@ def data_use(node: ast.AST, code: Code) -> Data | None:
 
 def _is_on_tensor(node: ast.Attribute, code: Code) -> bool | None:
     """True if the owner is a tensor, False if it probably is, None if it is not or nothing suggests it."""
-    if not code.project.files.is_in_torch_project or code.qualified(node):
+    if code.qualified(node):
         return None
     owner, is_old = code.value(node.value), code.version.has_variables
     if not owner.may(Is.TENSOR | Is.UNKNOWN) or owner.may(Is.PACKED) or _is_own_attribute(node, code):

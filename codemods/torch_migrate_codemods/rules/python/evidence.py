@@ -16,10 +16,6 @@ _FOR_BOTH = re.compile(
 _VERSION_TEST = re.compile(r"version|hasattr|PY[23]", re.IGNORECASE)
 
 
-def in_torch_project(code: Code) -> bool:
-    return code.uses_torch or code.project.files.is_in_torch_project
-
-
 def _has_python2_names(text: str) -> bool:
     is_possible = any(word in text for word in ("xrange", "raw_input", "basestring", "has_key"))
     return is_possible and bool(_PYTHON2_NAME.search(text)) and not _FOR_BOTH.search(text)
@@ -28,7 +24,7 @@ def _has_python2_names(text: str) -> bool:
 def is_python2(code: Code) -> bool:
     """It holds until the file's first edit, so a rule that asks belongs to `Stage.PREPARE`."""
     document = code.document
-    return bool(document.python2_lines or _has_python2_names(document.text)) and in_torch_project(code)
+    return bool(document.python2_lines or _has_python2_names(document.text))
 
 
 @lru_cache(maxsize=4096)
@@ -41,7 +37,7 @@ def is_imported_by_python2(code: Code) -> bool:
     files, name = code.project.files, posixpath.basename(module_of(code.document.path))
     importing = rf"(?m)^[ \t]*(?:from|import) [^#\n]*\b{re.escape(name)}\b"
     texts = (files.texts[path] for path in files.mentioning(name) if path != code.document.path)
-    return any(_looks_like_python2(text) and re.search(importing, text) for text in texts) and in_torch_project(code)
+    return any(_looks_like_python2(text) and re.search(importing, text) for text in texts)
 
 
 def may_be_python2(code: Code) -> bool:

@@ -6,7 +6,7 @@ from torch_migrate_codemods.edits import Edit, rename, replace
 from torch_migrate_codemods.edits.expressions import splice
 from torch_migrate_codemods.findings import Finding, manual, safe
 from torch_migrate_codemods.registry import rule
-from torch_migrate_codemods.rules.python.evidence import in_torch_project, is_guarded
+from torch_migrate_codemods.rules.python.evidence import is_guarded
 from torch_migrate_codemods.symptom import Symptom
 
 RENAMED = {
@@ -50,7 +50,7 @@ def moved_module(node: ast.Import | ast.ImportFrom, code: Code) -> Iterator[Find
     else:
         modules = [(alias.name, alias) for alias in node.names]
     for old, alias in modules:
-        if (old not in RENAMED and old not in _BY_HAND) or not in_torch_project(code) or is_guarded(node, code):
+        if (old not in RENAMED and old not in _BY_HAND) or is_guarded(node, code):
             continue
         if code.project.files.resolve(code.document.path, 0, old):
             continue

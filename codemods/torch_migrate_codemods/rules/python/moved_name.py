@@ -2,7 +2,6 @@ from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.findings import Finding
 from torch_migrate_codemods.registry import rule
 from torch_migrate_codemods.rules.api.renames import REFERENCES, Moves, Reference
-from torch_migrate_codemods.rules.python.evidence import in_torch_project
 from torch_migrate_codemods.symptom import Symptom
 
 _ABSTRACT = """Callable Container Hashable ItemsView Iterable Iterator KeysView Mapping MappingView MutableMapping
@@ -54,5 +53,4 @@ def moved_name(node: Reference, code: Code) -> Finding | None:
         import numpy as np
         zeros = np.zeros(3, dtype=np.float32)
     """
-    finding = MOVES.finding(node, code)
-    return finding if finding and in_torch_project(code) else None
+    return MOVES.finding(node, code)

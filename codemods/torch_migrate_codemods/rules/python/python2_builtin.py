@@ -4,7 +4,7 @@ from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.edits import Lib, replace
 from torch_migrate_codemods.findings import Finding, manual, safe
 from torch_migrate_codemods.registry import Stage, rule
-from torch_migrate_codemods.rules.python.evidence import in_torch_project, is_guarded
+from torch_migrate_codemods.rules.python.evidence import is_guarded
 from torch_migrate_codemods.symptom import Symptom
 
 _SUCCESSORS = {
@@ -43,7 +43,7 @@ def python2_builtin(node: ast.Name, code: Code) -> Finding | None:
     """
     if (node.id not in _SUCCESSORS and node.id not in _BY_HAND) or not isinstance(node.ctx, ast.Load):
         return None
-    if not in_torch_project(code) or _may_be_defined(node, code) or is_guarded(node, code):
+    if _may_be_defined(node, code) or is_guarded(node, code):
         return None
     message = f"Python 3 has no builtin `{node.id}`"
     if node.id in _BY_HAND:

@@ -6,7 +6,7 @@ from torch_migrate_codemods.analysis.value import Is
 from torch_migrate_codemods.edits import rename, replace
 from torch_migrate_codemods.findings import Finding, safe
 from torch_migrate_codemods.registry import Stage, rule
-from torch_migrate_codemods.rules.python.evidence import in_torch_project, is_guarded
+from torch_migrate_codemods.rules.python.evidence import is_guarded
 from torch_migrate_codemods.symptom import Symptom
 from torch_migrate_codemods.syntax.document import identifier
 
@@ -43,7 +43,7 @@ def python2_method(node: ast.Call, code: Code) -> Finding | None:
     if _ARGUMENT_COUNTS.get(name) != len(node.args) or node.keywords or not isinstance(node.func, ast.Attribute):
         return None
     owner, call = node.func.value, code.term(node)
-    if not in_torch_project(code) or is_guarded(node, code) or code.qualified(owner):
+    if is_guarded(node, code) or code.qualified(owner):
         return None
     is_builtin = _is_iterator(owner, code) if name == "next" else not code.value(owner).may(Is.OBJECT)
     if not is_builtin or code.project.objects.callees(call) or (name != "next" and code.project.calls.targets(call)):
