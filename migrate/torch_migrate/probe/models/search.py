@@ -23,9 +23,8 @@ _MOST_MOVES = 80
 _PROCESSOR_SHARE, _CLOCK_SHARE = 1 / 8, 1 / 2
 """The parts of a run's time limit after which the search ends. The first comes sooner unless the machine is busy."""
 SECOND_BACKWARD = "backward through the graph a second time"
-NO_FORWARD = 'missing the required "forward"'
 _LACKS_FIELD = "'Namespace' object has no attribute"
-_HOPELESS = re.compile(f"{SECOND_BACKWARD}|{NO_FORWARD}|--verify-models (downloads|starts)")
+_HOPELESS = re.compile(f"{SECOND_BACKWARD}|--verify-models (downloads|starts)")
 
 Progress = Tuple[int, ...]
 
@@ -47,7 +46,12 @@ class Search:
         """It works; or it meets a known fault, which is not to be evaded; or no other guess can help."""
         faults = {(path, line) for path, line, pattern in self.predicted if re.search(pattern, attempt.error)}
         is_faulty = bool(faults) and any((origin.real_path(path), line) in faults for path, line in attempt.lines)
-        return attempt.stage == DONE or is_faulty or attempt.needs_python2 or bool(_HOPELESS.search(attempt.error))
+        is_hopeless = attempt.needs_python2 or self.is_abstract(attempt) or bool(_HOPELESS.search(attempt.error))
+        return attempt.stage == DONE or is_faulty or is_hopeless
+
+    def is_abstract(self, attempt: Attempt) -> bool:
+        """As a mixin is, whose `forward` passes the call on to a base that has none."""
+        return f'[{self.bench.harness.loader.name}] is missing the required "forward"' in attempt.error
 
     def run(self, first: Value, base: Recipe, movable: Tuple[int, ...], budget: int, builds: bool = False) -> Attempt:
         """The attempt that succeeds, or else the first that got furthest. With `builds`, a built model is a success."""

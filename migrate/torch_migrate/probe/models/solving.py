@@ -12,7 +12,7 @@ from .attempts import BUILDING, CALL, CONSTRUCTOR, DIFFERENTIATING, DONE, GLOBAL
 from .guesses import SIZE, Guesser, is_image_size, own_methods, parameters
 from .harness import Harness
 from .recipe import Recipe, as_argument
-from .search import EVERYTHING, NO_FORWARD, SECOND_BACKWARD, Search
+from .search import EVERYTHING, SECOND_BACKWARD, Search
 from .values import CLASS, OMITTED, Value, from_json, group, named, tensor, text
 
 _ATTEMPTS, _ATTEMPTS_FOR_EXTRAS = 250, 25
@@ -185,7 +185,7 @@ class Solver:
         return repr(found.default) if found else ""
 
     def _failure(self, attempt: Attempt) -> Dict[str, Any]:
-        if not attempt.error or NO_FORWARD in attempt.error:
+        if not attempt.error or self.search.is_abstract(attempt):
             return {"failure": "it is abstract, or has no forward and no other method that could be called"}
         error = self.harness.loader.cause(attempt.error).partition("\n")[0][:200]
         if "No module named" in error:
