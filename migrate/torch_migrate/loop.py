@@ -139,7 +139,9 @@ class Loop:
 
     @property
     def project(self) -> Project:
-        self._project = self._project or Project(self.files, self._version, self._evidence if self.guidance else None)
+        if self._project is None:
+            project = Project(self.files, self._version)
+            self._project = project.guided(self._evidence) if self.guidance else project
         return self._project
 
     def _version(self, name: str) -> Version:
@@ -157,7 +159,7 @@ class Loop:
             return False
         known = {(finding.path, finding.line, finding.rule) for finding in guided}
         plans = []
-        for finding in self._findings(Project(self.files, self._version), self._targets, self.settings.rules):
+        for finding in self._findings(self.project.unguided, self._targets, self.settings.rules):
             changes = self._changes_for(finding)
             is_refuted = (finding.path, finding.line, finding.rule) not in known and changes is not finding.changes
             if is_refuted and finding.path in self.writable:

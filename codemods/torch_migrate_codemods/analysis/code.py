@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import re
 from collections.abc import Callable
 from functools import cached_property
@@ -32,13 +33,24 @@ _TORCH = re.compile(r"torch\b(?<!\wtorch)")
 class Project:
     """The analysis of one state of the files. After an edit, make a new one; the summaries are reused."""
 
-    def __init__(self, files: Files, version_of: Callable[[str], Version], evidence: Evidence | None = None) -> None:
+    def __init__(self, files: Files, version_of: Callable[[str], Version]) -> None:
         self.files, self.version_of = files, version_of
         self.names = Names(files)
         self.objects = Objects(self.names)
         self.calls = Calls(self.objects)
         self.aliases = Aliases(self.calls)
-        self.values = GuidedEvaluator(self.aliases, evidence) if evidence else Evaluator(self.aliases)
+        self.unguided = self
+        """The analysis of the source alone."""
+        self._rest_on(Evaluator(self.aliases))
+
+    def guided(self, evidence: Evidence) -> Project:
+        """The same, with values that take into account what a run saw."""
+        project = copy.copy(self)
+        project._rest_on(GuidedEvaluator(self.values, evidence))
+        return project
+
+    def _rest_on(self, values: Evaluator) -> None:
+        self.values = values
         self.gradients = Gradients(self.values)
         self.models = Models(self.values)
         self.overwrites = Overwrites(Saving(self.gradients), self.models)

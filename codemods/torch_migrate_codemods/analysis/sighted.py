@@ -7,7 +7,6 @@ where the source does tell, it is believed: a number may be a 0-dim tensor by no
 from collections.abc import Callable, Mapping
 from functools import cache
 
-from torch_migrate_codemods.analysis.aliases import Aliases
 from torch_migrate_codemods.analysis.evaluate import Evaluator
 from torch_migrate_codemods.analysis.terms import Op, Span, Term
 from torch_migrate_codemods.analysis.value import (
@@ -30,9 +29,9 @@ Evidence = Callable[[str], Mapping[Span, Value]]
 
 
 class GuidedEvaluator(Evaluator):
-    def __init__(self, aliases: Aliases, evidence: Evidence) -> None:
-        super().__init__(aliases)
-        self._evidence, self._unguided = cache(evidence), Evaluator(aliases)
+    def __init__(self, unguided: Evaluator, evidence: Evidence) -> None:
+        super().__init__(unguided.aliases)
+        self._evidence, self._unguided = cache(evidence), unguided
 
     def value(self, term: Term) -> Value:
         """Each read of a variable has evidence of its own."""

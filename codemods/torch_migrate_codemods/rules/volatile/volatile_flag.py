@@ -74,7 +74,8 @@ def _is_inherited(flag: ast.expr) -> bool:
 
 
 def _finding(node: ast.AST, start: Term, flag: ast.expr, edits: list[Edit], code: Code) -> Finding:
-    traced = trace(start, flag, code.project)
+    # Where a volatile value went, a run saw no graph, which is no sign that there will be none.
+    traced = trace(start, flag, code.project.unguided)
     if traced.clash:
         choices = "run the evaluation-only part under `torch.no_grad()`, or drop the flag if it is to be trained"
         return Finding(node, MESSAGE, manual(choices), {"shares its path with training": traced.clash})
