@@ -1,5 +1,6 @@
 """The command line."""
 
+import atexit
 import gc
 import io
 import os
@@ -59,4 +60,5 @@ def _dispatch(arguments: list[str]) -> int:
         return Exit.CLEAN
     # Summaries are many small objects that live to the end; collecting less often saves a third of the time.
     gc.set_threshold(200_000, 50, 100)
+    atexit.register(gc.freeze)  # Or Python would spend a tenth of the time on taking them apart at its exit.
     return run(parse(arguments))

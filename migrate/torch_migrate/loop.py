@@ -18,7 +18,7 @@ from torch_migrate_codemods.edits.tidy import tidied
 from torch_migrate_codemods.findings import Safety
 from torch_migrate_codemods.registry import Rule, Stage
 from torch_migrate_codemods.syntax.document import Document
-from torch_migrate_codemods.syntax.parse import ASYNC, ParseError, parse_python3
+from torch_migrate_codemods.syntax.parse import ASYNC, ParseError, require_compiling
 from torch_migrate_codemods.version import Version
 
 _MAX_PASSES = 100
@@ -270,10 +270,10 @@ def _outermost_first(finding: Diagnostic) -> tuple[str, int, int, int, int]:
 
 def _compiles_as_well(before: Document, after: Document) -> None:
     try:
-        parse_python3(after.text, compiling=True)
+        require_compiling(after.text)
     except ParseError as failure:
         try:
-            parse_python3(before.text, compiling=True)
+            require_compiling(before.text)
         except ParseError:
             return
         raise failure from None

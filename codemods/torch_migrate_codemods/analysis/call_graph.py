@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from torch_migrate_codemods.analysis.flow import Nesting
+from torch_migrate_codemods.analysis.memo import memoised
 from torch_migrate_codemods.analysis.terms import Parameter, Scope, Term
 
 Callee = tuple[Scope, bool]
 """A function, and whether the call supplies its first parameter."""
 
 
-def match_arguments(call: Term, callee: Callee) -> Iterator[tuple[Term, Parameter]]:
+def _match_arguments(call: Term, callee: Callee) -> Iterator[tuple[Term, Parameter]]:
     """Each argument with each parameter that it can land in."""
     function, is_bound = callee
     free = list(function.parameters.values())[1 if is_bound and function.this else 0 :]
@@ -33,6 +34,10 @@ class CallGraph(ABC):
     @abstractmethod
     def callees(self, call: Term) -> list[Callee]: ...
 
+    @memoised
+    def _matches(self, call: Term, callee: Callee) -> list[tuple[Term, Parameter]]:
+        return list(_match_arguments(call, callee))
+
     def targets(self, call: Term) -> list[Scope]:
         return [function for function, _ in self.callees(call)]
 
@@ -40,7 +45,7 @@ class CallGraph(ABC):
         return [
             (parameter.term, (None,) if parameter.kind in ("*", "**") else ())
             for callee in self.callees(call)
-            for given, parameter in match_arguments(call, callee)
+            for given, parameter in self._matches(call, callee)
             if given is argument
         ]
 
@@ -50,7 +55,7 @@ class CallGraph(ABC):
             argument
             for callee in self.callees(call)
             if callee[0] is parameter.scope
-            for argument, landing in match_arguments(call, callee)
+            for argument, landing in self._matches(call, callee)
             if landing.term is parameter
         ]
         default = parameter.scope.parameters[parameter.label].default

@@ -58,7 +58,8 @@ class Names:
             yield term.args[0]
         elif op is Op.NAME and term.args:
             yield term.args[0]
-            yield from (bind for bind in term.scope.bindings.get(term.label, ()) if bind.scope is not term.scope)
+            bindings = term.scope.bindings.get(term.label, ()) if term.source is term else ()
+            yield from (bind for bind in bindings if bind.scope is not term.scope)
         elif op is Op.NAME or (op is Op.UNSET and term.label in term.scope.declared):
             yield from self._outer(term.scope, term.label)
         elif op is Op.DEFINE:
@@ -106,11 +107,16 @@ class Names:
     def readers(self, binding: Term) -> list[Term]:
         """The terms in other scopes and files that read what `binding` assigns."""
         name, summary = binding.label, binding.scope.summary
-        candidates = list(summary.named.get(name, ()))
+        candidates = list(self._outer_reads(summary, name))
         if binding.scope.home_of(name) is summary.module:
             for path in self.files.importers(summary.path, name):
-                candidates += self.files.summary(path).named.get(name, ())
+                candidates += self._outer_reads(self.files.summary(path), name)
         return [term for term in candidates if binding not in term.args and binding in self.links(term)]
+
+    @memoised
+    def _outer_reads(self, summary: Summary, name: str) -> list[Term]:
+        """The terms of that name, less the variables that can only have been assigned in their own function."""
+        return [term for term in summary.named.get(name, ()) if term.source is term]
 
     def lineage(self, cls: Scope) -> list[Scope | str]:
         """A class and its ancestors, nearest first; a library's classes by name."""

@@ -176,11 +176,11 @@ class Scope:
     declared: dict[str, type[ast.AST]] = field(default_factory=dict)
     """The names in its `global` and `nonlocal` statements."""
 
-    @property
+    @cached_property
     def is_class(self) -> bool:
         return self.kind is ast.ClassDef
 
-    @property
+    @cached_property
     def owner(self) -> Scope | None:
         """The class of a method."""
         return self.parent if self.parent and self.parent.is_class and not self.is_class else None

@@ -47,14 +47,23 @@ class Parsed(NamedTuple):
     python2_lines: tuple[int, ...] = ()
 
 
-def parse_python3(text: str, *, compiling: bool = False) -> ast.Module:
-    """With `compiling`, also reject what only the compiler notices, such as a misplaced `nonlocal`."""
+def parse_python3(text: str) -> ast.Module:
+    with _as_parse_error(text):
+        return ast.parse(text)
+
+
+def require_compiling(text: str) -> None:
+    """Also reject what only the compiler notices, such as a misplaced `nonlocal`."""
+    with _as_parse_error(text):
+        compile(text, "<source>", "exec", dont_inherit=True)
+
+
+@contextlib.contextmanager
+def _as_parse_error(text: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = ast.parse(text)
-            if compiling:
-                compile(text, "<source>", "exec", dont_inherit=True)
+            yield
     except (SyntaxError, ValueError) as error:
         line = getattr(error, "lineno", None) or text.count("\n", 0, max(text.find("\0"), 0)) + 1
         cause = getattr(error, "msg", str(error))
@@ -63,7 +72,6 @@ def parse_python3(text: str, *, compiling: bool = False) -> ast.Module:
         raise ParseError(line, cause) from None
     except (RecursionError, MemoryError):
         raise _too_deep(1) from None
-    return tree
 
 
 def _too_deep(line: int) -> TooDeep:

@@ -21,6 +21,8 @@ def assigned_column(node: ast.Assign, code: Code) -> Finding | None:
     target = node.targets[0]
     if not isinstance(target, ast.Subscript) or len(node.targets) > 1 or not code.version.has_variables:
         return None
+    if isinstance(node.value, ast.Constant) or isinstance(getattr(target.slice, "value", None), str):
+        return None
     tensor, value = code.value(target.value), code.value(node.value)
     if not (tensor.is_tensor and value.is_tensor and value.rank == 2):
         return None

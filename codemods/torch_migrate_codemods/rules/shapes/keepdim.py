@@ -35,6 +35,8 @@ def keepdim(node: ast.Call, code: Code) -> Finding | None:
     operation = code.operation(node)
     if operation is None or shapes.reduces_everything(operation) or not operation.operands:
         return None
+    if code.version >= (0, 2) and not _is_expanded_back(node, operands(node, operation.is_method)[0], code):
+        return None
     position = 2 if operation.name == "norm" else 1
     dim, subject = operation.argument(position, "dim"), code.value(operation.operands[0])
     if (
@@ -53,7 +55,7 @@ def keepdim(node: ast.Call, code: Code) -> Finding | None:
             return None
         is_proven = is_dim and (subject.is_like_tensor or not operation.is_method)
         return Finding(node, message, safe_if(is_proven, "pass `keepdim=True`", edit), fades=True)
-    if not dim.is_constant(0) and _is_expanded_back(node, operands(node, operation.is_method)[0], code):
+    if not dim.is_constant(0):
         return Finding(node, message, likely("pass `keepdim=True`, unless this is for 0.2 or later", edit), fades=True)
     return None
 
