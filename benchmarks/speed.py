@@ -9,6 +9,7 @@ It needs Linux. The parts:
 """
 
 import argparse
+import compileall
 import contextlib
 import ctypes
 import math
@@ -208,6 +209,8 @@ def main() -> int:
         parser.error(f"no pinned package starts with {arguments.package!r}")
     # Workers that outlive their parent become children of this process, so that their time counts too.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    for source in ("migrate", "codemods"):  # As pip has done for the other tools.
+        compileall.compile_dir(CORPUS.parent / source, quiet=1)
     setup = Setup(cache, packages, arguments.repeats, arguments.lines)
     is_missed = False
     for name in arguments.only:
