@@ -29,8 +29,9 @@ def _rank(layer: Any) -> Optional[int]:
 
 def has_wrong_rank(layer: Any, given: Any, is_guessed: bool) -> bool:
     """Today a layer takes a sample with no batch, and the old batch norm took any rank. A guess may use neither."""
-    rank = _rank(layer) if is_guessed or "BatchNorm" not in type(layer).__name__ else None
-    return bool(rank and isinstance(given, torch.Tensor) and given.dim() != rank)
+    if not isinstance(given, torch.Tensor) or ("BatchNorm" in type(layer).__name__ and not is_guessed):
+        return False
+    return given.dim() not in (2, 3) if isinstance(layer, nn.BatchNorm1d) else _rank(layer) not in (None, given.dim())
 
 
 def sizes(layer: Any, given: Any) -> Iterator[Tuple[int, int]]:
