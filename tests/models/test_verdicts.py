@@ -18,6 +18,7 @@ class Tagger(nn.Module):
         self.fc, self.norm = nn.Linear(5, 3), nn.BatchNorm1d(3, momentum=0.5)
         self.gain = nn.Parameter(torch.Tensor(3))
         self.fc.bias.data.fill_(0.5)
+        print(nn.Softmax())
 
     def forward(self, x, reference):
         h = F.dropout(self.norm(self.fc(x)), 0.5, training=self.training) * self.gain
@@ -29,6 +30,7 @@ RIGHT = [
     ("self.fc.bias.data.fill_(0.5)", "nn.init.constant_(self.fc.bias, 0.5)"),
     ("Variable(self.fc(reference).data)", "self.fc(reference).detach()"),
     ("F.softmax(h)", "F.softmax(h, dim=1)"),
+    ("nn.Softmax()", "nn.Softmax(1)"),
     ("[1] / 2", "[1] // 2"),
 ]
 DAMAGE = [
@@ -53,7 +55,7 @@ def test_damaged_migrations_are_rejected(warm):
     with opened([("net.py:Tagger()", ["4x5", "4x5"])]) as verifier:
         report = verifier.verify(proposal(*RIGHT, version="0.3"))
         expect(report, Tagger="match")
-        assert "executed 3 of 3 edited lines" in told(report)
+        assert "executed 4 of 4 edited lines" in told(report)
         for old, new, fragment in DAMAGE:
             report = verifier.verify(proposal(*RIGHT, (old, new), version="0.3"))
             expect(report, Tagger="mismatch")

@@ -13,7 +13,7 @@ from typing import Any, Dict, List, Optional, Tuple
 import torch
 
 from ..names import tensors_in
-from ..patching import Function
+from ..patching import Function, wrap
 from . import tensors
 from .functions import applier, is_static_function
 from .loading import Loader
@@ -36,6 +36,8 @@ class Harness:
     def __init__(self, loader: Loader, device: str, settings: Dict[str, Optional[str]]) -> None:
         """`settings` has the parameters of the original's constructor, with the source of their defaults."""
         self.loader, self.device, self.settings = loader, device, settings
+        # A printed model lists the arguments of its layers, which a migration changes, and which are no results.
+        wrap(torch.nn.Module, "__repr__", lambda _, module: type(module).__name__)
         self.module = loader.module(loader.path)
         self.model: Any = None
         self.kind: type = object
