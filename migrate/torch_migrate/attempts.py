@@ -83,7 +83,8 @@ class Search:
 
     def _unproven(self, attempt: Attempt) -> list[FixKey]:
         made = {key_of(result.workspace.root, made.finding) for result in attempt.results for made in result.made}
-        return [key for result in attempt.results for key in result.unproven - made if self._ran(key)]
+        left = (item for result in attempt.results for item in result.passed_over.items())
+        return [key for key, finding in left if finding.is_provable and key not in made and self._ran(key)]
 
     def _try(self, flipped: frozenset[FixKey]) -> Attempt:
         if flipped not in self.tried:

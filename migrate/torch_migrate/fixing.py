@@ -97,6 +97,6 @@ def _result(workspace: Workspace, era: Era, parts: list[Part]) -> Result:
         texts=dict(sorted(item for loop in loops for item in loop.texts.items())),
         fixed=Counter(fix.finding.rule for fix in made),
         made=made,
-        unproven={key for loop in loops for key in loop.unproven},
+        passed_over={key: finding for loop in loops for key, finding in loop.passed_over.items()},
         linked=[names for loop in loops for names in loop.linked],
     )

@@ -58,7 +58,7 @@ class Verified:
     """One for each job. They may be written if the report passed."""
     report: Report
     not_needed: Sequence[Placed] = ()
-    """The fixes that the source alone called for, and the run did not."""
+    """The findings that the source alone gave, and the run did not."""
     held_back: Sequence[Placed] = ()
     rejected: Report | None = None
     """Of the migration that had the fixes that are held back."""
@@ -119,7 +119,11 @@ class _Migration:
         final = search.improve(first)
         kept = _made(final.results)
         held = [fix for key, fix in _made(first.results).items() if key in final.flipped and key not in kept]
-        dropped = [fix for key, fix in _made(self.unguided).items() if key not in kept and key not in final.flipped]
+        # A place that another rule has dealt with was not passed by.
+        handled = {key[:2] for key in kept.keys() - _made(self.unguided).keys()}
+        known = kept.keys() | final.flipped | _passed_over(final.results).keys()
+        expected = _passed_over(self.unguided) | _made(self.unguided)
+        dropped = [fix for key, fix in sorted(expected.items()) if key not in known and key[:2] not in handled]
         rejected = first.report if held else None
         return Verified(final.results, final.report, dropped, held, rejected, len(search.tried), final.obstacles)
 
@@ -143,3 +147,7 @@ def _outline(made: Made) -> tuple[object, ...]:
 def _made(results: list[Result]) -> dict[FixKey, Placed]:
     placed = (Placed(result.workspace, made.finding) for result in results for made in result.made)
     return {key_of(fix.root, fix.finding): fix for fix in placed}
+
+
+def _passed_over(results: list[Result]) -> dict[FixKey, Placed]:
+    return {key: Placed(each.workspace, finding) for each in results for key, finding in each.passed_over.items()}

@@ -83,7 +83,7 @@ class Result:
     """The new text of each file that changed."""
     fixed: Counter[Rule] = field(default_factory=Counter)
     made: list[Made] = field(default_factory=list)
-    unproven: set[FixKey] = field(default_factory=set)
-    """The fixes that were not made for want of a fact that a run can supply."""
+    passed_over: dict[FixKey, Diagnostic] = field(default_factory=dict)
+    """The findings whose fix was at some point not allowed, at their lines in the original."""
     linked: list[set[str]] = field(default_factory=list)
     """The sets of files that one fix changed together."""

@@ -78,7 +78,7 @@ class Loop:
         self.findings: list[Diagnostic] = []
         self.is_settled = False
         """Whether `findings` are of the present texts, and call for no change."""
-        self.unproven: set[FixKey] = set()
+        self.passed_over: dict[FixKey, Diagnostic] = {}
         self.linked: list[set[str]] = []
         self._made: list[tuple[Diagnostic, dict[str, set[int]]]] = []
         self._project: Project | None = None
@@ -213,8 +213,8 @@ class Loop:
         is_wanted = not is_flipped if is_allowed else is_flipped and finding.is_provable
         if is_wanted and finding.changes and not self._out_of_reach(finding.changes):
             return finding.changes
-        if self.guidance and finding.is_provable and not is_allowed:
-            self.unproven.add(self._key(finding))
+        if not is_allowed:
+            self.passed_over.setdefault(self._key(finding), self._in_original(finding))
         is_held_back = is_allowed and is_flipped
         if (finding.fades or is_held_back) and finding.path in self.writable:
             return noted(finding, self.files.document(finding.path), is_held_back=is_held_back)

@@ -120,3 +120,9 @@ def test_the_new_names_exist(new):
 
 def test_the_new_modules_exist():
     assert all(importlib.util.find_spec(new) and not importlib.util.find_spec(old) for old, new in RENAMED.items())
+
+
+def test_code_that_has_nothing_to_do_with_torch_is_left_alone():
+    tool = "import sys\nlargest = sys.maxint  # not for torch\n"
+    files = {"tools/count.py": tool, "net/count.py": tool, "net/train.py": "import torch\n"}
+    assert [finding.path for finding in findings(files)] == ["net/count.py"]

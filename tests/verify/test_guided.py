@@ -104,12 +104,26 @@ def test_what_did_not_run_is_still_left_to_the_user(migrate):
     assert (status, [finding["rule"] for finding in output["findings"]]) == (1, ["TM201"])
 
 
-def test_a_refuted_finding_is_silenced_for_the_next_run(migrate):
-    body = "print 'halves'\nhalf = hidden(3.0) / 2\n(net(x).sum() * half).backward()\nrow = hidden(x).data[1]\n"
-    status, _, text = migrate(body, "--from", "0.3")
-    assert status == 0
-    assert "hidden(3.0) / 2\n" in text
+def test_a_refuted_finding_is_listed_and_silenced_for_the_next_run(migrate):
+    body = "import collections\nrow = hidden(collections.UserList([1])).data[0]\nnet(x).sum().backward()\n"
+    status, output, text = migrate(body, "--from", "0.3")
+    assert (status, listed(output, "not_needed")) == (0, [(2, "TM201")])
+    assert ".data[0]  # torch-migrate: ignore[TM201] by a run" in text
     assert main(["--diff", "--from", "0.3", "."]) == 0
+
+
+def test_a_quotient_is_not_cleared_by_the_one_path_that_ran(migrate):
+    body = """\
+def half(value):
+    return value / 2
+def unused():
+    return half(torch.LongTensor([5]))
+loss = net(half(x)).sum()
+loss.backward()
+print(loss.data[0])
+"""
+    status, output, _ = migrate(body)
+    assert (status, [finding["rule"] for finding in output["findings"]]) == (1, ["TM604"])
 
 
 def test_an_unproven_fix_that_the_run_confirms_is_made(migrate):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from torch_migrate_codemods.analysis.files import imports_torch
 from torch_migrate_codemods.version import LAST_WITH_VARIABLES, TODAY, Version
 
 _NOT_CODE = re.compile(r'''#[^\n]*|"""[\s\S]*?"""|\'\'\'[\s\S]*?\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*\'''')
@@ -78,7 +79,8 @@ class Era:
 
     @cached_property
     def _files(self) -> dict[str, Idioms]:
-        return {path: _idioms(text) for path, text in sorted(self.texts.items())}
+        is_torch = imports_torch(self.texts.values())  # Other libraries have a `Variable` too.
+        return {path: _idioms(text if is_torch else "") for path, text in sorted(self.texts.items())}
 
     @cached_property
     def _pin(self) -> Pin | None:

@@ -23,6 +23,7 @@ from torch_migrate_codemods.analysis.value import (
 )
 
 _NUMERIC = Is.TENSOR | Is.NUMBER
+_MASKS = Is.BOOL | Is.BYTE
 
 Evidence = Callable[[str], Mapping[Span, Value]]
 """For a file, what a run saw in its expressions."""
@@ -87,10 +88,12 @@ def _kinds(inferred: Value, seen: Value) -> Flags:
 
 
 def _typing(inferred: Value, seen: Value) -> Flags:
+    """An integer tensor or a mask that the source traces here may come by a path that did not run."""
     dtypes = inferred.flags & seen.flags & DTYPES
-    if not dtypes or dtypes == inferred.flags & DTYPES:
+    is_missed = (inferred.may(Is.LONG) and not dtypes & Is.INTEGER) or (inferred.may(_MASKS) and not dtypes & Is.MASK)
+    if not dtypes or dtypes == inferred.flags & DTYPES or is_missed:
         return inferred.flags & TYPING
-    masks = inferred.flags & (Is.BOOL | Is.BYTE) or seen.flags & (Is.BOOL | Is.BYTE)
+    masks = inferred.flags & _MASKS or seen.flags & _MASKS
     is_long = dtypes & Is.INTEGER and (inferred.may(Is.TENSOR) or seen.may(Is.TENSOR))
     return dtypes | (masks if dtypes & Is.MASK else 0) | (Is.LONG if is_long else 0)
 
