@@ -49,7 +49,7 @@ def _split(workspace: Workspace, settings: Settings, guidance: Guidance | None) 
     texts, targets = workspace.texts(), set(workspace.targets)
     era = Era(texts, workspace.pins, settings.version, settings.versions)
     parts = []
-    for names in parts_of(texts):
+    for names in parts_of(texts, are_installed=workspace.holds_installed_packages):
         if wanted := [name for name in names if name in targets]:
             original, versions = {name: texts[name] for name in names}, {name: era.of(name) for name in names}
             # The tools around an old project are as old. Other code that has nothing to do with torch is only parsed.

@@ -164,6 +164,7 @@ class Loop:
             is_refuted = (finding.path, finding.line, finding.rule) not in known and changes is not finding.changes
             if is_refuted and finding.path in self.writable:
                 changes = dismissed(finding, self.files.document(finding.path)) or changes
+                self.passed_over.pop(self._key(finding), None)
             plans.append((finding, changes))
         return bool(self._apply(plans))
 

@@ -39,6 +39,10 @@ class Workspace:
             else self.root
         )
 
+    @property
+    def holds_installed_packages(self) -> bool:
+        return self.root.name in ("site-packages", "dist-packages") or any(self.root.glob("*.dist-info"))
+
     def name(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
 

@@ -52,3 +52,8 @@ def test_processes_are_started_only_for_much_work_that_fits_in_memory(monkeypatc
     monkeypatch.setattr(workers.os, "sched_getaffinity", lambda _: range(16), raising=False)
     sizes = ([1_000] * 20, [10**6, 1_000], [10**5] * 100, [10**6] * 100)
     assert list(map(workers.count_for, sizes)) == [1, 1, 16, 5]
+
+
+def test_installed_packages_stay_apart():
+    files = {"a/__init__.py": "import b", "a/sub/x.py": "", "b/__init__.py": "", "six.py": "__import__(name)"}
+    assert parts_of(files, are_installed=True) == [["a/__init__.py", "a/sub/x.py"], ["b/__init__.py"], ["six.py"]]

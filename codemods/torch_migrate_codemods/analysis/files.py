@@ -15,7 +15,7 @@ from torch_migrate_codemods.syntax.parse import ParseError
 _WORD = re.compile(r"[^\W\d]\w*")
 _IMPORTED_AS = re.compile(r"\b(\w+) +as +(\w+)")
 _ASSIGNED = re.compile(r"[ \t]*(\w+) *= *(?:\w+\.)*(\w+)[ \t]*(?:#|$)")
-_TORCH_IMPORT = re.compile(r"\b(?:from|import) [\w, .]*\btorch(?:vision|text|net)?\b")
+_TORCH_IMPORT = re.compile(r"(?m)(?:^|[;:])[ \t]*(?:from|import)[ \t][\w, .]*\btorch(?:vision|text|net)?\b")
 _NEVER_LOCAL = {"torch", "numpy"}
 _CHARACTERS_KEPT = 2_000_000
 

@@ -11,8 +11,11 @@ _IMPORT = re.compile(r"\bfrom[ \t]+(\.*)([\w.]*)[ \t]+import\b[ \t(]*([\w, \t]*)
 _DYNAMIC = ("import_module", "__import__", "load_source", "spec_from_file_location")
 
 
-def parts_of(texts: Mapping[str, str]) -> list[list[str]]:
-    """A part is a set of whole folders. Imports join folders, and so does belonging to one package."""
+def parts_of(texts: Mapping[str, str], *, are_installed: bool = False) -> list[list[str]]:
+    """A part is a set of whole folders. Imports join folders, and so does belonging to one package.
+
+    Packages that are installed side by side were written apart, and stay so.
+    """
     files = Files(texts)
     folders = defaultdict(list)
     for path in texts:
@@ -20,8 +23,9 @@ def parts_of(texts: Mapping[str, str]) -> list[list[str]]:
     neighbours = defaultdict(set)
     for folder, paths in folders.items():
         for other in folders.keys() & _linked(folder, paths, files):
-            neighbours[folder].add(other)
-            neighbours[other].add(folder)
+            if not are_installed or other.partition("/")[0] == folder.partition("/")[0]:
+                neighbours[folder].add(other)
+                neighbours[other].add(folder)
     parts, seen = [], set()
     for first in folders:
         if first not in seen:
