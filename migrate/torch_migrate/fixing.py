@@ -1,5 +1,6 @@
 """Check or migrate a project, part by part."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,6 +16,7 @@ from torch_migrate_codemods.analysis.parts import parts_of
 
 __all__ = ["FixKey", "Guidance", "Job", "Made", "Result", "Settings", "inspect", "key_of", "migrate"]
 
+_WORTH_COLLECTING = 200_000
 _KEPT = 3_000_000
 """Up to this many characters of source, the analyses of all parts are kept in memory together."""
 
@@ -76,6 +78,8 @@ def _do(work: Callable[[Part, Progress], None], progress: Progress, is_kept: boo
     work(part, progress)
     if not is_kept:
         part.loop.release()
+        if _size(part) > _WORTH_COLLECTING:
+            gc.collect()
     return part
 
 

@@ -1,6 +1,5 @@
 """The fix loop: apply fixes to one part of a project, in memory, until none is left."""
 
-import gc
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -88,7 +87,6 @@ class Loop:
         """Let go of all that can be worked out again."""
         self._project = None
         self.files = self.files.without_caches()
-        gc.collect()
 
     def inspect(self, progress: Progress) -> None:
         """Find, and change nothing."""
