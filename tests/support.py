@@ -6,7 +6,8 @@ import textwrap
 import warnings
 from pathlib import Path
 
-from torch_migrate.fixing import Settings, inspect, migrate
+from torch_migrate.fixing import inspect, migrate
+from torch_migrate.jobs import Settings
 from torch_migrate.sources import Source
 from torch_migrate.workspace import Workspace
 from torch_migrate_codemods.registry import selected

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from tests.cli.support import notebook, saved
 from torch_migrate.api import migrate_source
-from torch_migrate.fixing import Settings, migrate
+from torch_migrate.fixing import migrate
+from torch_migrate.jobs import Settings
 from torch_migrate.sources import Source
 from torch_migrate.workspace import Workspace
 from torch_migrate_codemods.registry import all_rules

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from torch_migrate.applying import stored
 from torch_migrate.findings import Finding, Placer, Related
-from torch_migrate.fixing import Result, Settings, inspect, migrate
+from torch_migrate.fixing import inspect, migrate
+from torch_migrate.jobs import Result, Settings
 from torch_migrate.sources import FileError, Source
 from torch_migrate.workspace import Workspace, source_type
 from torch_migrate_codemods.registry import selected

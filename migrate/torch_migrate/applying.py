@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from torch_migrate.fixing import Result, Settings, inspect, migrate
+from torch_migrate.fixing import inspect, migrate
+from torch_migrate.jobs import Result, Settings
 from torch_migrate.report.plain import shown
 from torch_migrate.sources import FileError, Source
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from math import inf
 
 from torch_migrate.evidence import Sightings
-from torch_migrate.fixing import FixKey, Made, Result, key_of
+from torch_migrate.jobs import FixKey, Made, Result, key_of
 from torch_migrate.verify.report import Report, Verdict
 from torch_migrate.verify.traces import Place
 from torch_migrate_codemods.checker import Diagnostic

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torch_migrate.errors import UsageError
-from torch_migrate.fixing import Result, Settings
+from torch_migrate.jobs import Result, Settings
 from torch_migrate.report.plain import shown
 from torch_migrate.sources import FileError
 from torch_migrate.workspace import read_source

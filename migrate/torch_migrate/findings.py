@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from torch_migrate.fixing import Result
+from torch_migrate.jobs import Result
 from torch_migrate.report.plain import shown
 from torch_migrate.sources import FileError, Position
 from torch_migrate_codemods.checker import Diagnostic

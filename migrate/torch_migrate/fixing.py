@@ -7,14 +7,12 @@ from dataclasses import replace
 from functools import partial
 
 from torch_migrate import workers
-from torch_migrate.jobs import FixKey, Guidance, Job, Made, Progress, Result, Settings, key_of, no_progress
+from torch_migrate.jobs import Guidance, Progress, Result, Settings, no_progress
 from torch_migrate.loop import Part
 from torch_migrate.workspace import Workspace
 from torch_migrate_codemods.analysis.era import Era
 from torch_migrate_codemods.analysis.files import imports_torch
 from torch_migrate_codemods.analysis.parts import parts_of
-
-__all__ = ["FixKey", "Guidance", "Job", "Made", "Result", "Settings", "inspect", "key_of", "migrate"]
 
 _WORTH_COLLECTING = 200_000
 _KEPT = 3_000_000

@@ -10,8 +10,8 @@ from torch_migrate.attempts import Attempt, Search
 from torch_migrate.claims import Proposal, Verifier
 from torch_migrate.evidence import Sightings
 from torch_migrate.findings import Place
-from torch_migrate.fixing import FixKey, Guidance, Job, Made, Result, inspect, key_of, migrate
-from torch_migrate.jobs import no_progress
+from torch_migrate.fixing import inspect, migrate
+from torch_migrate.jobs import FixKey, Guidance, Job, Made, Result, key_of, no_progress
 from torch_migrate.report.plain import counted, printable, shown
 from torch_migrate.sources import FileError
 from torch_migrate.survey import original

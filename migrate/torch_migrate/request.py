@@ -9,7 +9,7 @@ from pathlib import Path
 
 from torch_migrate.claims import Verifier
 from torch_migrate.discovery import Finder
-from torch_migrate.fixing import Settings
+from torch_migrate.jobs import Settings
 from torch_migrate.patterns import Patterns
 from torch_migrate.workspace import Workspace
 from torch_migrate_codemods.registry import Rule, selected

@@ -14,7 +14,8 @@ from torch_migrate.applying import stored
 from torch_migrate.baseline import Baseline
 from torch_migrate.errors import Exit, UsageError, worst
 from torch_migrate.findings import failures_of
-from torch_migrate.fixing import Job, Result, Settings, inspect, migrate
+from torch_migrate.fixing import inspect, migrate
+from torch_migrate.jobs import Job, Result, Settings
 from torch_migrate.report import summary
 from torch_migrate.report.output import patch_of, print_diff, print_findings
 from torch_migrate.report.plain import counted, shown, tell

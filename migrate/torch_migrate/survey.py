@@ -4,7 +4,8 @@ from pathlib import Path
 
 from torch_migrate import workspace
 from torch_migrate.claims import Original, Prediction
-from torch_migrate.fixing import Result, Settings, inspect
+from torch_migrate.fixing import inspect
+from torch_migrate.jobs import Result, Settings
 from torch_migrate_codemods.analysis.era import Era
 from torch_migrate_codemods.registry import all_rules
 from torch_migrate_codemods.version import TODAY, Version

@@ -213,3 +213,17 @@ torch.autograd.backward(nodes, [torch.ones(1)] + [None] * len(saved))
 def test_a_product_of_rows_is_flattened(migrate):
     status, _, text = migrate("a, b = hidden(net(x[:1])), hidden(net(x[1:2]))\nloss = a.dot(b)\nloss.backward()\n")
     assert (status, "a.flatten().dot(b.flatten())" in text) == (0, True)
+
+
+def test_a_printed_model_may_change_its_names_and_options(migrate):
+    body = """\
+model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm2d(4), nn.Softmax())
+model.add_module('head.{}-{}'.format(4, 2), nn.Linear(4, 2))
+print(model)
+loss = model(x).pow(2).sum()
+loss.backward()
+print(loss.data[0])
+"""
+    _, output, text = migrate(body, "--unsafe-fixes")
+    assert (output["verification"]["verdict"], listed(output, "held_back")) == ("match", [])
+    assert "nn.BatchNorm1d(4), nn.Softmax(dim=1)" in text

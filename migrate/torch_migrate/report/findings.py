@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from torch_migrate.findings import Finding, Related, failures_of, findings_of
-from torch_migrate.fixing import Result
+from torch_migrate.jobs import Result
 from torch_migrate.report.plain import LOG_COMMAND, shown
 from torch_migrate.report.summary import reason
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from torch_migrate.findings import failures_of, findings_of
-from torch_migrate.fixing import Result
+from torch_migrate.jobs import Result
 from torch_migrate.report.findings import notes
 from torch_migrate.report.plain import printable
 

@@ -7,7 +7,7 @@ from typing import TextIO
 
 from torch_migrate.discovery import is_repository
 from torch_migrate.findings import findings_of
-from torch_migrate.fixing import Result
+from torch_migrate.jobs import Result
 from torch_migrate.report import diff
 from torch_migrate.report.findings import as_json, finding_lines, json_text
 from torch_migrate.report.plain import printable, shown

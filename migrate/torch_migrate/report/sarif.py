@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from torch_migrate.findings import Failure, Finding, failures_of, findings_of
-from torch_migrate.fixing import Result
+from torch_migrate.jobs import Result
 from torch_migrate.report.findings import notes
 from torch_migrate_codemods.registry import Rule
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from torch_migrate.fixing import Result
+from torch_migrate.jobs import Result
 from torch_migrate.report.plain import counted, shown
 from torch_migrate_codemods.findings import Safety
 from torch_migrate_codemods.registry import Rule

@@ -18,6 +18,7 @@ _NOT_A_RESULT = re.compile(
       | \b(?:dtype|device|grad_fn|requires_grad)=[^,)\s]+   # what a tensor says about itself
       | \bnp\.\w+
       | ^\s*\([^()\s]+\):\s                                 # a layer's name in a printed model, which a fix may change
+      | Softm(?:ax|in)\(dim=[-\w]+\) | \binplace=True         # and the options that one may add or drop
     """,
     re.VERBOSE,
 )

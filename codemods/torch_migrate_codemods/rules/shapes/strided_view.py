@@ -11,7 +11,7 @@ from torch_migrate_codemods.registry import rule
 
 _REORDERING = ("permute", "t", "transpose")
 _KEEPING_LAYOUT = ("expand", "expand_as", "narrow", "squeeze", "unsqueeze")
-_LAYERS_KEEPING_LAYOUT = ("2d", "Dropout", "ELU", "ReLU", "Sequential", "Sigmoid", "Tanh")
+_LAYERS_KEEPING_LAYOUT = ("1d", "2d", "Dropout", "ELU", "ReLU", "Sequential", "Sigmoid", "Tanh")
 
 
 @rule("TM509", "strided-view", on=ast.Attribute, named=["view", "view_as"])
@@ -33,7 +33,7 @@ def strided_view(node: ast.Attribute, code: Code) -> Finding | None:
     sources = origins(calls, code.term(node.value), lambda term: _layout_from(term, code))
     reordering = next((t for t in sources if (op := calls.operation(t)) and op.name in _REORDERING), None)
     value = code.value(node.value)
-    if not (reordering or value.may(Is.STRIDED)) or not value.is_like_tensor:
+    if not (reordering or value.may(Is.STRIDED)) or not value.may(Is.TENSOR | Is.FROM_TENSOR) or value.may(Is.ARRAY):
         return None
     new = node.attr.replace("view", "reshape")
     message = f"{code.quote(node.value)} may no longer be contiguous"
@@ -46,7 +46,7 @@ def _layout_from(term: Term, code: Code) -> list[Term]:
     if term.op is Op.INDEX:
         return [term.args[0]] if code.value(term.args[0]).is_like_tensor else []
     if operation := calls.operation(term):
-        if operation.name in _KEEPING_LAYOUT or operation.name.endswith("2d") or operation.is_in_place:
+        if operation.name in _KEEPING_LAYOUT or operation.name.endswith(("1d", "2d")) or operation.is_in_place:
             return operation.operands[:1]
         return [] if operation.name == "contiguous" else elementwise_operands(calls, term)
     layers = code.project.objects.of(term.args[0]) if term.op is Op.CALL else ()

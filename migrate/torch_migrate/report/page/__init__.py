@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from torch_migrate.errors import UsageError
 from torch_migrate.findings import Finding, Placer, failures_of, findings_of
-from torch_migrate.fixing import Result
+from torch_migrate.jobs import Result
 from torch_migrate.report.page import plots
 from torch_migrate.report.page.changes import Execution, changed_files
 from torch_migrate.report.plain import printable, shown

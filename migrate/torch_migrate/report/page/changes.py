@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from torch_migrate.fixing import Made, Result
+from torch_migrate.jobs import Made, Result
 from torch_migrate.report.page.sides import Row, side_by_side
 from torch_migrate.verify.edits import Edit
 from torch_migrate.verify.report import Report
