@@ -41,7 +41,7 @@ class Workspace:
 
     @property
     def holds_installed_packages(self) -> bool:
-        return self.root.name in ("site-packages", "dist-packages") or any(self.root.glob("*.dist-info"))
+        return self.root.name in ("site-packages", "dist-packages") or len(list(self.root.glob("*.dist-info"))) > 1
 
     def name(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
