@@ -38,7 +38,8 @@ def _needs_number(use: Use, values: Evaluator) -> bool:
         return any(name.startswith(_TAKE_NUMBERS) for name in values.calls.libraries(user))
     if user.op in (Op.INDEX, Op.SET_ITEM):
         return user.args[1] is use.operand and values.value(user.args[0]).only(Is.BOX | Is.TEXT)
-    return user.op is Op.SLICE or (user.op is Op.COMPARE and user in user.statement.heads)
+    # A comparison that nothing uses is the test of an `if`, a conditional expression or an `assert`.
+    return user.op is Op.SLICE or (user.op is Op.COMPARE and not user.users)
 
 
 def _format_type(use: Use) -> str | None:
