@@ -104,7 +104,7 @@ def migrate_verified(jobs: Sequence[Job], verifier: Verifier) -> Verified:
 
 class _Migration:
     def __init__(self, jobs: Sequence[Job], verifier: Verifier) -> None:
-        self.jobs, self.verifier = jobs, verifier
+        self.verifier = verifier
         self.unguided = [migrate(space, settings) for space, settings in jobs]
         self.jobs = [(space, replace(settings, progress=no_progress)) for space, settings in jobs]
         before = [inspect(space, replace(settings, rules=all_rules())) for space, settings in self.jobs]
@@ -119,13 +119,16 @@ class _Migration:
         final = search.improve(first)
         kept = _made(final.results)
         held = [fix for key, fix in _made(first.results).items() if key in final.flipped and key not in kept]
-        # A place that another rule has dealt with was not passed by.
-        handled = {key[:2] for key in kept.keys() - _made(self.unguided).keys()}
-        known = kept.keys() | final.flipped | _passed_over(final.results).keys()
-        expected = _passed_over(self.unguided) | _made(self.unguided)
-        dropped = [fix for key, fix in sorted(expected.items()) if key not in known and key[:2] not in handled]
-        rejected = first.report if held else None
+        dropped, rejected = self._not_needed(final), first.report if held else None
         return Verified(final.results, final.report, dropped, held, rejected, len(search.tried), final.obstacles)
+
+    def _not_needed(self, final: Attempt) -> list[Placed]:
+        """The findings of the source alone that are gone, unless the run brought another fix to their line."""
+        made, unguided = _made(final.results), _made(self.unguided)
+        lines = {(key.path, key.line) for key in made.keys() - unguided.keys()}
+        known = made.keys() | final.flipped | _passed_over(final.results).keys()
+        expected = sorted((_passed_over(self.unguided) | unguided).items())
+        return [fix for key, fix in expected if key not in known and (key.path, key.line) not in lines]
 
     def _attempt(self, flipped: frozenset[FixKey]) -> Attempt:
         results = [migrate(space, settings, Guidance(self.sightings, flipped)) for space, settings in self.jobs]
