@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from torch_migrate_codemods.analysis.code import Code
 from torch_migrate_codemods.edits import Edit
 from torch_migrate_codemods.edits.draft import Change, Draft, Splice
-from torch_migrate_codemods.edits.statements import SharedLine
+from torch_migrate_codemods.edits.statements import SharedLine, comment_line
 from torch_migrate_codemods.findings import Finding, Safety
 from torch_migrate_codemods.registry import Rule, Stage
 from torch_migrate_codemods.symptom import Symptom
@@ -104,8 +104,7 @@ def noted(diagnostic: Diagnostic, document: Document, *, is_held_back: bool = Fa
     if diagnostic.note_line is None:
         return {}
     text = f"{_HELD_BACK} {diagnostic.message}" if is_held_back else f"{diagnostic.message}; {diagnostic.advice}"
-    position, indent = document.offset(diagnostic.note_line), document.indent(diagnostic.note_line)
-    return {document.path: [Splice(position, position, f"{indent}{markers.todo(diagnostic.rule.code, text)}\n")]}
+    return {document.path: [comment_line(document, diagnostic.note_line, markers.todo(diagnostic.rule.code, text))]}
 
 
 def dismissed(diagnostic: Diagnostic, document: Document) -> Changes:

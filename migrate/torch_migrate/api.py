@@ -67,7 +67,7 @@ def migrate_source(
         result = stored(migrate(workspace, settings), settings)
         remaining = _findings(result, filename)
         new = file.encode(result.texts[name]).decode() if result.texts else source
-    fixed = {rule.code: count for rule, count in result.fixed.items() if count}
+    fixed = {rule.code: count for rule, count in result.fixed.items()}
     return Migration(new, findings, remaining, fixed, str(result.era.of(name)))
 
 

@@ -16,7 +16,7 @@ from torch_migrate_codemods.edits.patch import Patch
 from torch_migrate_codemods.edits.tidy import tidied
 from torch_migrate_codemods.findings import Safety
 from torch_migrate_codemods.registry import Rule, Stage
-from torch_migrate_codemods.syntax.document import Document
+from torch_migrate_codemods.syntax.document import Document, origin_of
 from torch_migrate_codemods.syntax.parse import ASYNC, ParseError, require_compiling
 from torch_migrate_codemods.version import Version
 
@@ -191,7 +191,8 @@ class Loop:
         return found
 
     def _in_original(self, finding: Diagnostic) -> Diagnostic:
-        line, end_line = (self.files.origin(finding.path, line) for line in (finding.line, finding.end_line))
+        origins = self.files.origins.get(finding.path)
+        line, end_line = origin_of(finding.line, origins), origin_of(finding.end_line, origins)
         return replace(finding, line=line, end_line=max(line, end_line), changes={})
 
     def _key(self, finding: Diagnostic) -> FixKey:

@@ -14,14 +14,18 @@ T = TypeVar("T")
 
 _WORTH_A_PROCESS = 200_000
 _AT_ONCE = 5_000_000
-"""In characters of source. An analysis needs up to about 150 bytes for each."""
+"""In characters of source. An analysis needs a few hundred bytes for each."""
+
+
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def count_for(sizes: Sequence[int]) -> int:
     """How many processes should share tasks of these sizes."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     largest = max(sizes, default=0) or 1
-    return max(1, min(cores, len(sizes), 1 + (sum(sizes) - largest) // _WORTH_A_PROCESS, _AT_ONCE // largest))
+    return max(1, min(cores(), len(sizes), 1 + (sum(sizes) - largest) // _WORTH_A_PROCESS, _AT_ONCE // largest))
 
 
 def each(work: Callable[[T], T], tasks: Sequence[T], count: int) -> Iterator[T]:

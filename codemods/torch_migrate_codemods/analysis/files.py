@@ -45,11 +45,6 @@ class Files:
         for word in set(_WORD.findall(document.text)):
             self._words[word].add(document.path)
 
-    def origin(self, path: str, line: int) -> int:
-        """The line of the first text that a line of the present one stems from."""
-        origins = self.origins.get(path)
-        return origins[min(line, len(origins)) - 1] if origins else line
-
     def document(self, path: str) -> Document:
         """The file's syntax tree, or ParseError. Only the latest are kept: trees are large."""
         return self._keep(self._documents.get(path) or Document(path, self.texts[path], origins=self.origins.get(path)))

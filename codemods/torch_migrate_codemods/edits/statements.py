@@ -56,12 +56,13 @@ def insert_after(statement: ast.stmt, pattern: str, *parts: Part) -> Edit:
 
 
 def comment_above(node: ast.AST, comment: str) -> Edit:
-    def edit(draft: Draft) -> None:
-        line = draft.document.first_line(node)
-        position = draft.document.offset(line)
-        draft.add(Splice(position, position, f"{draft.document.indent(line)}{comment}\n"))
+    return lambda draft: draft.add(comment_line(draft.document, draft.document.first_line(node), comment))
 
-    return edit
+
+def comment_line(document: Document, line: int, comment: str) -> Splice:
+    """A comment on a line of its own, above this one."""
+    position = document.offset(line)
+    return Splice(position, position, f"{document.indent(line)}{comment}\n")
 
 
 def remove(statement: ast.stmt) -> Edit:

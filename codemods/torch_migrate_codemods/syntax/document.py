@@ -31,6 +31,11 @@ def _child_fields(fields: tuple[str, ...]) -> list[str]:
     return [name for name in fields if name not in ("ctx", "op", "ops", "id", "attr", "kind", "type_comment")]
 
 
+def origin_of(line: int, origins: Sequence[int] | None) -> int:
+    """The line of the original that a line stems from. Text that was not edited has no `origins`."""
+    return origins[min(line, len(origins)) - 1] if origins else line
+
+
 class Document:
     """The text has `\\n` line ends only."""
 
@@ -120,7 +125,7 @@ class Document:
         return self.text.split("\n")
 
     def origin(self, line: int) -> int:
-        return self.origins[min(line, len(self.origins)) - 1] if self.origins else line
+        return origin_of(line, self.origins)
 
     def original_line(self, line: int) -> str:
         """A line as the user wrote it, before any Python 2 was converted."""

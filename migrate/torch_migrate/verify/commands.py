@@ -18,6 +18,7 @@ from torch_migrate.discovery import Finder
 from torch_migrate.errors import Exit, UsageError
 from torch_migrate.evidence import Sightings
 from torch_migrate.probe.settings import Settings
+from torch_migrate.report.findings import JSON_VERSION
 from torch_migrate.survey import survey
 from torch_migrate.verify.devices import Bench, verify_change
 from torch_migrate.verify.edits import FileDiff
@@ -27,8 +28,6 @@ from torch_migrate.verify.runs import default_python, fissix_folder, scratch_fol
 from torch_migrate.verify.trial import Change
 from torch_migrate.verify.workspace import Program
 from torch_migrate_codemods.version import TODAY, Version
-
-JSON_VERSION = 1
 
 
 class _Parser(argparse.ArgumentParser):

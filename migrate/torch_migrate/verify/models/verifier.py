@@ -2,8 +2,6 @@
 
 import contextlib
 import math
-import os
-import sys
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -25,6 +23,7 @@ from torch_migrate.verify.models.subject import Subject, Uses
 from torch_migrate.verify.options import ModelOptions, RunOptions
 from torch_migrate.verify.report import Model, Outcome, Report, Verdict
 from torch_migrate.verify.runs import scratch_folder
+from torch_migrate.workers import cores
 from torch_migrate.workspace import Workspace
 
 T = TypeVar("T")
@@ -88,8 +87,7 @@ class ModelVerifier:
             hints, named = Hints(project), [target for target in self._given if target.path in project.trees]
             found += [(target, hints) for target in sorted({*project.targets, *named}, key=lambda t: (t.path, t.line))]
         pythons = {self.options.python, self.options.before_python or self.options.python}
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-        for _ in range(min(math.ceil(len(found) / _CLASSES_PER_RUNNER), cores, _MOST_RUNNERS)):
+        for _ in range(min(math.ceil(len(found) / _CLASSES_PER_RUNNER), cores(), _MOST_RUNNERS)):
             runner = ForkingRunner(self._stack.enter_context(scratch_folder()), self.options.timeout, pythons)
             self._runners.append(self._stack.enter_context(contextlib.closing(runner)))
         runners = (self._runners[index % len(self._runners)] for index in range(len(found)))
