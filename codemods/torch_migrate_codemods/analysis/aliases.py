@@ -1,14 +1,16 @@
 """Which terms share a tensor's storage, and what is written to it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.calls import Calls
-from torch_migrate_codemods.analysis.flow import Reach, Use, follow
-from torch_migrate_codemods.analysis.memo import memoised
+from torch_migrate_codemods.analysis.flow import Flow, Reach, Use, follow
+from torch_migrate_codemods.analysis.memo import Remembering, memoised
 from torch_migrate_codemods.analysis.terms import Op, Scope, Term, place
 from torch_migrate_codemods.analysis.torch_api import Effect
+
+_TAKE_NO_VALUES: Final = torch_api.RESIZES | torch_api.FILLS - {"copy_"}
 
 
 class Write(NamedTuple):
@@ -27,9 +29,10 @@ class Write(NamedTuple):
         return self.term.method in torch_api.RESIZES
 
 
-class Aliases:
+class Aliases(Remembering):
     def __init__(self, calls: Calls) -> None:
         self.calls = calls
+        self._flow = Flow(calls, self._views)
 
     def base(self, term: Term) -> Term | None:
         """The tensor that `term` is a view of, or the result of an in-place operation on."""
@@ -53,7 +56,7 @@ class Aliases:
     @memoised
     def reach(self, term: Term) -> Reach:
         """Follow a tensor and its views."""
-        return follow(self.calls, [term], self._views)
+        return self._flow.follow([term])
 
     def reach_in(self, origin: Term, function: Scope) -> Reach:
         """Follow a tensor that was made elsewhere from where a function reads it."""
@@ -76,13 +79,14 @@ class Aliases:
             else:
                 sources = [each for each in self.definitions(current) if each is not current]
             found += [] if sources or current.op is Op.UNSET else [current]
-            pending += (source for source in sources if source not in pending)
+            pending += [source for source in dict.fromkeys(sources) if source not in pending]
         return found
 
     @memoised
     def writes(self, term: Term) -> list[Write]:
         """Everything that changes the tensor through `term` or through a later name or view for it."""
-        return [write for use in self.reach(term).uses if not use.nesting and (write := self.write_of(use))]
+        uses = self._flow.follow([term]).uses
+        return [write for use in uses if not use.nesting and (write := self.write_of(use))]
 
     def write_of(self, use: Use) -> Write | None:
         user = use.user
@@ -95,9 +99,9 @@ class Aliases:
         if use.is_receiver and (operation := self.calls.operation(user)):
             if operation.name == "requires_grad_":
                 return Write(use, (), makes_leaf=True)
-            is_copying = operation.is_in_place and operation.name not in torch_api.RESIZES | torch_api.FILLS - {"copy_"}
+            is_copying = operation.name not in _TAKE_NO_VALUES
             return Write(use, user.args[1:] if is_copying else ()) if operation.is_in_place else None
-        is_initialised = user.args[1:2] == (use.operand,) and self.is_initialiser(user)
+        is_initialised = len(user.args) > 1 and user.args[1] is use.operand and self.is_initialiser(user)
         return Write(use, ()) if is_initialised or user.keyword("out") is use.operand else None
 
     def is_initialiser(self, call: Term) -> bool:
@@ -136,7 +140,7 @@ class Aliases:
             if current.op in (Op.NAME, Op.MERGE, Op.LOOP, Op.NARROW, Op.VOLATILE, Op.UNSET) or (
                 current.op is Op.ATTR and sources
             ):
-                pending += (source for source in sources if source not in seen)
+                pending += [source for source in sources if source not in seen]
                 seen.update(sources)
             else:
                 yield current

@@ -1,7 +1,6 @@
 """How arguments meet parameters, given which functions each call runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 
 from torch_migrate_codemods.analysis.flow import Nesting
 from torch_migrate_codemods.analysis.memo import memoised
@@ -11,21 +10,23 @@ Callee = tuple[Scope, bool]
 """A function, and whether the call supplies its first parameter."""
 
 
-def _match_arguments(call: Term, callee: Callee) -> Iterator[tuple[Term, Parameter]]:
+def _match_arguments(call: Term, callee: Callee) -> list[tuple[Term, Parameter]]:
     """Each argument with each parameter that it can land in."""
     function, is_bound = callee
     free = list(function.parameters.values())[1 if is_bound and function.this else 0 :]
+    found = []
     for argument, key in zip(call.args[1:], call.label, strict=True):
         if key in ("*", "**"):
             kinds = ("positional", "*") if key == "*" else ("positional", "keyword", "**")
-            yield from ((argument, p) for p in free if p.kind in kinds and p.term.label not in call.label)
+            found += [(argument, p) for p in free if p.kind in kinds and p.term.label not in call.label]
             continue
         rest = "**" if key else "*"
-        named = (p for p in free if (p.term.label == key if key else p.kind == "positional"))
-        if parameter := next(named, None) or next((p for p in free if p.kind == rest), None):
-            yield argument, parameter
+        named = next((p for p in free if (p.term.label == key if key else p.kind == "positional")), None)
+        if parameter := named or next((p for p in free if p.kind == rest), None):
+            found.append((argument, parameter))
             if parameter.kind != rest:
                 free.remove(parameter)
+    return found
 
 
 class CallGraph(ABC):
@@ -36,7 +37,7 @@ class CallGraph(ABC):
 
     @memoised
     def _matches(self, call: Term, callee: Callee) -> list[tuple[Term, Parameter]]:
-        return list(_match_arguments(call, callee))
+        return _match_arguments(call, callee)
 
     def targets(self, call: Term) -> list[Scope]:
         return [function for function, _ in self.callees(call)]

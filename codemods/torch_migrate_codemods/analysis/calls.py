@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.call_graph import Callee, CallGraph
@@ -12,7 +12,7 @@ from torch_migrate_codemods.analysis.objects import Box, Instance, Object, Objec
 from torch_migrate_codemods.analysis.terms import Op, Scope, Term, place
 from torch_migrate_codemods.analysis.torch_api import EFFECTS, Effect
 
-_NAMESPACES = ("torch", "torch.cuda", "torch.nn.functional", "torch.Tensor")
+_NAMESPACES: Final = ("torch", "torch.cuda", "torch.nn.functional", "torch.Tensor")
 
 
 class Operation(NamedTuple):
@@ -49,7 +49,6 @@ class Calls(CallGraph):
         self.candidates = objects.candidates
         # Objects are fully traced by the time that these are asked, so their answers can be kept.
         self.boxes, self.contents = cache(objects.boxes), cache(objects.contents)
-        self.targets, self.parameters_of = cache(self.targets), cache(self.parameters_of)  # type: ignore[method-assign]
 
     def _is_untraced(self, attribute: Term) -> bool:
         return not self.objects.of(attribute.args[0])
@@ -67,7 +66,7 @@ class Calls(CallGraph):
         if store.op is not Op.SET_ATTR or store.label in ("data", "grad", "requires_grad", "volatile"):
             return readers
         reads = self.candidates.attributes_named(store.label)
-        return [*readers, *(read for read in reads if self._is_untraced(store) or self._is_untraced(read))]
+        return [*readers, *[read for read in reads if self._is_untraced(store) or self._is_untraced(read)]]
 
     @memoised
     def callees(self, call: Term) -> list[Callee]:
@@ -101,12 +100,14 @@ class Calls(CallGraph):
 
     @memoised
     def _started_in(self, function: Scope) -> list[Scope]:
-        return list(dict.fromkeys(started for call in function.calls for started in self._started(call)))
+        return list(dict.fromkeys([started for call in function.calls for started in self._started(call)]))
 
     @memoised
     def _started(self, call: Term) -> list[Scope]:
-        given = (thing for arg in call.args[1:] if arg.op in (Op.NAME, Op.DEFINE) for thing in self.objects.of(arg))
-        return self.targets(call) or [thing for thing in given if isinstance(thing, Scope) and not thing.is_class]
+        if targets := self.targets(call):
+            return targets
+        given = [thing for arg in call.args[1:] if arg.op in (Op.NAME, Op.DEFINE) for thing in self.objects.of(arg)]
+        return [thing for thing in given if isinstance(thing, Scope) and not thing.is_class]
 
     @memoised
     def libraries(self, call: Term) -> list[str]:
@@ -124,13 +125,13 @@ class Calls(CallGraph):
                 return Operation(name, EFFECTS.get(name, Effect.COMPUTE), call, call.positional, False)
         elif call.method in torch_api.TENSOR_METHODS and not self.targets(call):
             owners = self.objects.of(call.receiver)
-            is_tensors_own = call.method in torch_api.TENSOR_ONLY - torch_api.MODULE_METHODS
+            is_tensors_own = call.method in torch_api.TENSOR_ONLY and call.method not in torch_api.MODULE_METHODS
             if is_tensors_own or not owners or not all(map(self._is_no_tensor, owners)):
                 return Operation(call.method, EFFECTS.get(call.method), call, [call.receiver, *call.positional], True)
         return None
 
     def _is_no_tensor(self, thing: Object) -> bool:
-        return isinstance(thing, Instance | Box | Module) or self.objects.is_module(thing)
+        return isinstance(thing, (Instance, Box, Module)) or self.objects.is_module(thing)
 
     def is_backward(self, call: Term) -> bool:
         operation = self.operation(call)

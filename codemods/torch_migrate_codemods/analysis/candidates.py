@@ -4,20 +4,20 @@ Walks that look for a function's callers or a container's additions run on this.
 being traced, so each walk is made once.
 """
 
-from collections.abc import Iterator
+from typing import Final
 
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.call_graph import Callee, CallGraph
-from torch_migrate_codemods.analysis.flow import ADDERS, EXTENDERS, Key, Use, call_of, follow, key_of
+from torch_migrate_codemods.analysis.flow import ADDERS, EXTENDERS, Flow, Key, Use, call_of, follow, key_of
 from torch_migrate_codemods.analysis.memo import memoised
 from torch_migrate_codemods.analysis.names import Names
 from torch_migrate_codemods.analysis.terms import Op, Scope, Term
 
-CALLED_THROUGH_INSTANCE = ("forward", "__call__")
-WRAPPERS = {"copy.copy", "copy.deepcopy", "torch.nn.DataParallel", "torch.nn.DistributedDataParallel"}
-_MAX_NAMESAKES = 12
-_MAX_CONTAINER_STEPS = 400
-_COMMON_METHODS = (
+CALLED_THROUGH_INSTANCE: Final = ("forward", "__call__")
+WRAPPERS: Final = {"copy.copy", "copy.deepcopy", "torch.nn.DataParallel", "torch.nn.DistributedDataParallel"}
+_MAX_NAMESAKES: Final = 12
+_MAX_CONTAINER_STEPS: Final = 400
+_COMMON_METHODS: Final = (
     torch_api.TENSOR_METHODS
     | torch_api.MODULE_METHODS
     | {name for kind in (list, dict, str, set) for name in dir(kind) if name != "update"}
@@ -36,6 +36,7 @@ def class_of_self(term: Term) -> Scope | None:
 class Candidates(CallGraph):
     def __init__(self, names: Names) -> None:
         self.names, self.files = names, names.files
+        self._flow = Flow(self)
 
     @memoised
     def methods_named(self, name: str) -> list[Scope]:
@@ -66,7 +67,7 @@ class Candidates(CallGraph):
         family = [cls]
         for member in family:
             summaries = map(self.files.summary, self.files.mentioning(member.name))
-            heirs = (s for summary in summaries for s in summary.scopes if s.bases and s not in family)
+            heirs = [s for summary in summaries for s in summary.scopes if s.bases and s not in family]
             family += [heir for heir in heirs if cls in self.names.lineage(heir)]
         return family
 
@@ -78,7 +79,7 @@ class Candidates(CallGraph):
     @memoised
     def callees(self, call: Term) -> list[Callee]:
         meanings = self.names.meanings(call.args[0])
-        scopes = sorted((meaning for meaning in meanings if isinstance(meaning, Scope)), key=repr)
+        scopes = sorted([meaning for meaning in meanings if isinstance(meaning, Scope)], key=repr)
         found = [(scope, False) for scope in scopes if not scope.is_class]
         found += [(f, True) for scope in scopes if scope.is_class for f in self.inherited(scope, "__init__")]
         if meanings or call.method is None:
@@ -94,23 +95,26 @@ class Candidates(CallGraph):
         if function.owner:
             reads = self.attributes_named(function.name)
         else:
-            reads = list(self._spellings(function.definition)) if function.definition else []
+            reads = self._spellings(function.definition) if function.definition else []
         return [call for call in map(call_of, reads) if call and function in self.targets(call)]
 
-    def _spellings(self, definition: Term) -> Iterator[Term]:
+    def _spellings(self, definition: Term) -> list[Term]:
         """The expressions that name a function, by assignment and import alone."""
         found = [definition]
         for term in found:
             linked = [user for user in term.users if user.op in (Op.BIND, Op.NAME, Op.MERGE, Op.LOOP)]
             found += [t for t in linked + (self.readers(term) if term.op is Op.BIND else []) if t not in found]
-        return iter(found)
+        return found
 
     @memoised
     def readers(self, store: Term) -> list[Term]:
         if store.op is not Op.SET_ATTR:
             return self.names.readers(store)
-        owner = class_of_self(store.args[0])
-        reads = ((read, class_of_self(read.args[0])) for read in self.attributes_named(store.label))
+        return self._reads_on(class_of_self(store.args[0]), store.label)
+
+    @memoised
+    def _reads_on(self, owner: Scope | None, name: str) -> list[Term]:
+        reads = [(read, class_of_self(read.args[0])) for read in self.attributes_named(name)]
         return [read for read, cls in reads if not (owner and cls) or self.names.related(owner, cls)]
 
     def boxes(self, term: Term) -> list[Term]:
@@ -122,13 +126,13 @@ class Candidates(CallGraph):
     def additions(self, box: Term) -> list[tuple[Key, Term]]:
         """What is put into a container after it is made. The key `*` marks another container's items."""
         found: list[tuple[Key, Term]] = []
-        for use in follow(self, [box], limit=_MAX_CONTAINER_STEPS).uses:
+        for use in self._flow.follow([box], limit=_MAX_CONTAINER_STEPS).uses:
             user = use.user
             if use.nesting:
                 continue
             if user.op is Op.SET_ITEM and user.args[0] is use.operand:
                 found.append((key_of(user), user.args[2]))
-            elif use.is_receiver and len(user.args) > 1 and user.method in ADDERS | EXTENDERS:
+            elif use.is_receiver and len(user.args) > 1 and (user.method in ADDERS or user.method in EXTENDERS):
                 found.append((None if user.method in ADDERS else "*", user.args[-1]))
         return list(dict.fromkeys(found))
 
@@ -136,27 +140,27 @@ class Candidates(CallGraph):
     def uses_of(self, function: Scope) -> list[Use]:
         """The calls that may call a function, or be handed it."""
         if not function.owner:
-            uses = follow(self, filter(None, [function.definition])).uses
+            uses = self._flow.follow(filter(None, [function.definition])).uses
         else:
             uses = list(self._uses_of_methods(function.name))
         if function.owner and function.name == "__init__":
             uses += self._uses_of_classes(function.owner)
         if function.owner and function.name in CALLED_THROUGH_INSTANCE:
-            uses += (use for use in self._uses_of_instances(function.owner) if use.operand is use.user.args[0])
+            uses += [use for use in self._uses_of_instances(function.owner) if use.operand is use.user.args[0]]
         return [use for use in uses if use.user.op is Op.CALL and not use.is_receiver and not use.nesting]
 
     @memoised
     def _uses_of_methods(self, name: str) -> list[Use]:
-        return follow(self, self.attributes_named(name)).uses
+        return self._flow.follow(self.attributes_named(name)).uses
 
     @memoised
     def _uses_of_classes(self, cls: Scope) -> list[Use]:
-        return follow(self, [member.definition for member in self.family(cls) if member.definition]).uses
+        return self._flow.follow([member.definition for member in self.family(cls) if member.definition]).uses
 
     def _uses_of_instances(self, cls: Scope) -> list[Use]:
         family, made = self.family(cls), self._uses_of_classes(cls)
         starts = [use.user for use in made if use.user.op is Op.CALL and use.operand is use.user.args[0]]
-        starts += (s.this for member in family for s in member.summary.scopes if s.owner is member and s.this)
+        starts += [s.this for member in family for s in member.summary.scopes if s.owner is member and s.this]
 
         def still_held(use: Use) -> list[Term]:
             call = use.user

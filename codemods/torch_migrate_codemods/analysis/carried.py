@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torch_migrate_codemods.analysis.candidates import class_of_self
-from torch_migrate_codemods.analysis.flow import Use, follow, key_of
+from torch_migrate_codemods.analysis.flow import Flow, Use, key_of
 from torch_migrate_codemods.analysis.order import always_follows, precedes
 from torch_migrate_codemods.analysis.rounds import Round, Rounds, retains_graph
 from torch_migrate_codemods.analysis.terms import Op, Term
@@ -73,13 +73,13 @@ class Carried:
 
     def _is_read_into_backward(self, head: Term, heads: list[Term], round_: Round) -> bool:
         """Whether the graph gets there within the round, and not by way of other carried state or unknown code."""
-        names = follow(self.calls, [head], stop=heads, leave=False).terms
+        names = Flow(self.calls, leave=False).follow([head], stop=heads).terms
         reads = [term for term in round_.terms if term in names and term.op is Op.NAME and term.label == head.label]
 
         def onward(use: Use) -> list[Term]:
             return [] if self.gradients.is_handed_out(use) else self.gradients.onward(use)
 
-        reach = follow(self.calls, reads, onward, stop=heads, leave=False)
+        reach = Flow(self.calls, onward, leave=False).follow(reads, stop=heads)
         return any(use.user is round_.backward for use in self.gradients.fate_of(reach).backwards)
 
     # Attributes, outer variables and list slots

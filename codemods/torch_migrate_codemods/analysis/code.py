@@ -84,7 +84,7 @@ class Code:
 
     def term(self, node: ast.AST) -> Term:
         """The term of an expression, a target, a parameter or an augmented assignment."""
-        term = self.summary.at.get(span_of(node))
+        term = self.summary.at(span_of(node))
         return term or Term(
             Op.OPAQUE, None, (), Statement(ast.Expr, span_of(node), self.summary.module, None, ""), span_of(node), 0
         )

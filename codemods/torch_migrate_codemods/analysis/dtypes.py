@@ -1,6 +1,7 @@
 """The type of the elements that an operation returns, on today's torch."""
 
 from collections.abc import Sequence
+from typing import Final
 
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.calls import Operation
@@ -9,15 +10,15 @@ from torch_migrate_codemods.analysis.shapes import Evaluate
 from torch_migrate_codemods.analysis.torch_api import Effect
 from torch_migrate_codemods.analysis.value import DTYPES, TYPING, Flags, Is, Value, join
 
-LONG = Is.INTEGER | Is.LONG
-_BOOL = Is.MASK | Is.BOOL
-_BY_NAME = {
+LONG: Final = Is.INTEGER | Is.LONG
+_BOOL: Final = Is.MASK | Is.BOOL
+_BY_NAME: Final = {
     "bool": _BOOL,
     **dict.fromkeys(("byte", "uint8"), Is.MASK | Is.BYTE),
     **dict.fromkeys(torch_api.words("char int int8 int16 int32 int64 long randint randperm short"), LONG),
     **dict.fromkeys(torch_api.words("bfloat16 double float float16 float32 float64 half"), Is.FLOAT),
 }
-_UNTRACED = torch_api.words("arange as_tensor from_numpy full tensor to")
+_UNTRACED: Final = torch_api.words("arange as_tensor from_numpy full tensor to")
 
 
 def _named(dotted: str) -> Flags | None:

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from typing import Final
 
 from torch_migrate_codemods.analysis import dtypes, shapes, torch_api
 from torch_migrate_codemods.analysis.aliases import Aliases
@@ -34,19 +35,19 @@ from torch_migrate_codemods.analysis.value import (
     sequence,
 )
 
-_CONSTANTS = {int: INTEGER, float: FLOAT, bool: TRUTH, str: TEXT, bytes: TEXT, type(None): Value(Is.NONE)}
+_CONSTANTS: Final = {int: INTEGER, float: FLOAT, bool: TRUTH, str: TEXT, bytes: TEXT, type(None): Value(Is.NONE)}
 
 
 class Evaluator(Results):
     def __init__(self, aliases: Aliases) -> None:
         super().__init__(aliases.calls)
         self.aliases = aliases
-        self._values: Query[Term, Value] = Query(Solver(), self._evaluate, NOTHING)
+        self._values: Query[Term, Value] = Solver().query(self._evaluate, NOTHING)
 
     def value(self, term: Term) -> Value:
         if term.op is Op.CONST:
             return _CONSTANTS.get(type(term.label), OBJECT)
-        return self._values(term.args[0] if term.op is Op.NAME and term.source is not term else term)
+        return self._values.ask(term.args[0] if term.op is Op.NAME and term.source is not term else term)
 
     def _evaluate(self, term: Term) -> Value:
         match term.op:
@@ -104,7 +105,7 @@ class Evaluator(Results):
     def gains_graph(self, term: Term) -> bool:
         """Whether a later write through this expression can make its tensor require grad."""
         writes = self.aliases.writes(term)
-        written = (value for write in writes if not self.is_grad_off(write.term) for value in write.values)
+        written = [value for write in writes if not self.is_grad_off(write.term) for value in write.values]
         return any(write.makes_leaf for write in writes) or any(self.value(value).may(GRAPHS) for value in written)
 
     def _as_used(self, definition: Term, value: Value) -> Value:
@@ -117,7 +118,7 @@ class Evaluator(Results):
                     value = self._confirmed(value, read, user)
                 call = call_of(user) if user.op is Op.ATTR and user.label == "backward" else None
                 if call and value.shape == ANY_SHAPE and not call.positional and "gradient" not in call.label:
-                    value = value._replace(shape=())
+                    value = value.with_shape(())
         return value
 
     def _confirmed(self, value: Value, read: Term, user: Term) -> Value:
@@ -236,9 +237,9 @@ class Evaluator(Results):
         if name in torch_api.METADATA:
             return INTEGER if name == "ndim" else OBJECT
         if name == "T":
-            return owner._replace(shape=shapes.with_rank_changed(owner.shape, 0))
+            return owner.with_shape(shapes.with_rank_changed(owner.shape, 0))
         if name in ("grad", "_grad"):
-            return Value(Is.TENSOR | Is.FLOAT | (Is.UNTRACED if self.differentiates_gradients else 0), owner.shape)
+            return Value(Is.TENSOR | Is.FLOAT | (Is.UNTRACED if self.differentiates_gradients() else 0), owner.shape)
         if name == "data":
             found = NOTHING
             if owner.may(Is.TENSOR | Is.FROM_TENSOR):

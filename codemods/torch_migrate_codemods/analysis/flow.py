@@ -1,9 +1,10 @@
 """Follow a value forwards: through names, containers, attributes, calls and returns, to everything that uses it."""
 
+from __future__ import annotations
+
 import ast
-from collections.abc import Callable, Container, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import Final, Protocol
 
 from torch_migrate_codemods.analysis.terms import Op, Scope, Term
 
@@ -11,16 +12,18 @@ Key = int | str | None
 """A position or key in a container; None for any."""
 Nesting = tuple[Key, ...]
 """Where the value sits in the containers around it, innermost first."""
+Stack = tuple[Term, ...]
+"""The calls through which the value came into a function, outermost first."""
 
-_MAX_NESTING = 3
-_MAX_CALL_DEPTH = 4
-_MAX_STEPS = 5_000
-_COPIES = frozenset({Op.NAME, Op.MERGE, Op.LOOP, Op.EITHER, Op.BIND, Op.PARAM})
-_MAY_COPY = frozenset({Op.NARROW, Op.SET_ATTR, Op.ATTR})
-_STORES = frozenset({Op.BIND, Op.PARAM, Op.SET_ATTR})
-ADDERS = frozenset({"add", "append", "appendleft", "insert", "setdefault"})
-EXTENDERS = frozenset({"extend", "update"})
-GETTERS = frozenset({"get", "pop", "popleft", "setdefault"})
+_MAX_NESTING: Final = 3
+_MAX_CALL_DEPTH: Final = 4
+_MAX_STEPS: Final = 5_000
+_COPIES: Final = frozenset({Op.NAME, Op.MERGE, Op.LOOP, Op.EITHER, Op.BIND, Op.PARAM})
+_MAY_COPY: Final = frozenset({Op.NARROW, Op.SET_ATTR, Op.ATTR})
+_STORES: Final = frozenset({Op.BIND, Op.PARAM, Op.SET_ATTR})
+ADDERS: Final = frozenset({"add", "append", "appendleft", "insert", "setdefault"})
+EXTENDERS: Final = frozenset({"extend", "update"})
+GETTERS: Final = frozenset({"get", "pop", "popleft", "setdefault"})
 
 
 class Links(Protocol):
@@ -33,18 +36,17 @@ class Links(Protocol):
     def boxes(self, term: Term) -> list[Term]: ...
 
 
-class Use(NamedTuple):
+class Use:
     """`user` does something with the value other than pass it on. For a method's receiver, `user` is the call."""
 
-    user: Term
-    operand: Term
-    nesting: Nesting
-    stack: tuple[Term, ...]
-    """The calls through which the value came into the user's function, outermost first."""
+    __slots__ = ("is_receiver", "nesting", "operand", "stack", "user")
 
-    @property
-    def is_receiver(self) -> bool:
-        return self.user.method is not None and self.user.args[0].args[0] is self.operand
+    def __init__(self, user: Term, operand: Term, nesting: Nesting, stack: Stack) -> None:
+        self.user = user
+        self.operand = operand
+        self.nesting = nesting
+        self.stack = stack
+        self.is_receiver = user.method is not None and user.receiver is operand
 
     @property
     def site(self) -> Term:
@@ -52,22 +54,66 @@ class Use(NamedTuple):
         return self.stack[0] if self.stack else self.user
 
 
-@dataclass
+class _Place:
+    """A term that holds the value, and the way in which it does. Where that leads is worked out once."""
+
+    __slots__ = ("escapes", "exits", "following", "term", "uses", "way")
+
+    def __init__(self, term: Term, way: _Way) -> None:
+        self.term = term
+        self.way = way
+        self.following: list[_Place] | None = None
+        self.uses: tuple[Use, ...] = ()
+        self.exits: tuple[tuple[Scope, Nesting], ...] = ()
+        self.escapes = False
+
+
+class _Way:
+    __slots__ = ("nesting", "places", "stack")
+
+    def __init__(self, nesting: Nesting, stack: Stack) -> None:
+        self.nesting = nesting
+        self.stack = stack
+        self.places: dict[Term, _Place] = {}
+
+    def at(self, term: Term) -> _Place:
+        place = self.places.get(term)
+        if place is None:
+            place = self.places[term] = _Place(term, self)
+        return place
+
+
 class Reach:
-    uses: list[Use] = field(default_factory=list)
-    terms: set[Term] = field(default_factory=set)
-    """The terms that hold the value, or a container of it."""
-    holders: set[Term] = field(default_factory=set)
-    """Those that hold the value itself."""
-    exits: list[tuple[Scope, Nesting]] = field(default_factory=list)
-    """The functions that return or yield it to their callers."""
-    escapes: bool = False
-    """Whether it goes somewhere that the walk cannot see."""
+    """All that one walk came to."""
+
+    def __init__(self, places: list[_Place], *, is_cut_short: bool) -> None:
+        self._places = places
+        self._terms: set[Term] = set()
+        self._holders: set[Term] = set()
+        self.uses = [use for place in places for use in place.uses]
+        self.escapes = is_cut_short or any(place.escapes for place in places)
+        """Whether the value goes somewhere that the walk cannot see."""
+
+    @property
+    def terms(self) -> set[Term]:
+        """The terms that hold the value, or a container of it."""
+        self._terms = self._terms or {place.term for place in self._places}
+        return self._terms
+
+    @property
+    def holders(self) -> set[Term]:
+        """Those that hold the value itself."""
+        self._holders = self._holders or {place.term for place in self._places if not place.way.nesting}
+        return self._holders
+
+    @property
+    def exits(self) -> list[tuple[Scope, Nesting]]:
+        """The functions that return or yield it to their callers."""
+        return [each for place in self._places for each in place.exits]
 
 
 Onward = Callable[[Use], Iterable[Term]]
 """Given a use, the terms at which the walk goes on."""
-_State = tuple[Term, Nesting, tuple[Term, ...]]
 
 
 def key_of(access: Term) -> Key:
@@ -91,116 +137,125 @@ def call_of(callee: Term) -> Term | None:
     return None
 
 
-def follow(
-    links: Links,
-    starts: Iterable[Term],
-    onward: Onward | None = None,
-    *,
-    nesting: Nesting = (),
-    leave: bool = True,
-    stop: Container[Term] = (),
-    limit: int = _MAX_STEPS,
-) -> Reach:
-    """Walk from `starts`, but not into `stop`. With `leave=False`, not out of a function to its callers either."""
-    return _Walk(links, onward, leave, stop).run(starts, nesting, limit)
+def follow(links: Links, starts: Iterable[Term], onward: Onward | None = None, *, leave: bool = True) -> Reach:
+    """Make a single walk."""
+    return Flow(links, onward, leave=leave).follow(starts)
 
 
-class _Walk:
-    def __init__(self, links: Links, onward: Onward | None, leave: bool, stop: Container[Term]) -> None:
-        self.links, self.onward, self.leave, self.stop = links, onward, leave, stop
-        self.reach = Reach()
+class Flow:
+    """Walks of one kind, which share the steps that they have in common.
 
-    def run(self, starts: Iterable[Term], nesting: Nesting, limit: int) -> Reach:
-        queue: list[_State] = [(start, nesting, ()) for start in starts]
-        seen, reach, stop = set(queue), self.reach, self.stop
-        for term, nesting, stack in queue:
-            if len(seen) > limit:
-                reach.escapes = True
-                break
-            reach.terms.add(term)
-            if not nesting:
-                reach.holders.add(term)
-            for state in self._step(term, nesting, stack):
-                if len(state[1]) > _MAX_NESTING:
-                    state = state[0], state[1][:_MAX_NESTING], state[2]
-                if state not in seen and state[0] not in stop:
-                    seen.add(state)
-                    queue.append(state)
-        return reach
+    With `leave=False`, they do not go out of a function to its callers.
+    """
 
-    def _step(self, term: Term, nesting: Nesting, stack: tuple[Term, ...]) -> list[_State]:
-        found: list[_State] = []
+    def __init__(self, links: Links, onward: Onward | None = None, *, leave: bool = True) -> None:
+        self._links = links
+        self._onward = onward
+        self._leave = leave
+        self._ways: dict[tuple[Nesting, Stack], _Way] = {}
+
+    def follow(
+        self, starts: Iterable[Term], *, nesting: Nesting = (), stop: Sequence[Term] = (), limit: int = _MAX_STEPS
+    ) -> Reach:
+        """Walk from `starts`, but not into `stop`."""
+        way = self._way(nesting, ())
+        queue = [way.at(start) for start in dict.fromkeys(starts)]
+        seen, barred = set(queue), set(stop)
+        for count, place in enumerate(queue):
+            if len(queue) > limit:
+                return Reach(queue[:count], is_cut_short=True)
+            if place.following is None:
+                place.following = self._step(place)
+            for other in place.following:
+                if other not in seen and not (barred and other.term in barred):
+                    seen.add(other)
+                    queue.append(other)
+        return Reach(queue, is_cut_short=False)
+
+    def _way(self, nesting: Nesting, stack: Stack) -> _Way:
+        key = (nesting[:_MAX_NESTING] if len(nesting) > _MAX_NESTING else nesting), stack
+        way = self._ways.get(key)
+        if way is None:
+            way = self._ways[key] = _Way(*key)
+        return way
+
+    def _step(self, place: _Place) -> list[_Place]:
+        term, way = place.term, place.way
+        nesting, stack = way.nesting, way.stack
+        found: list[_Place] = []
         if term.op in _STORES:
-            readers = self.links.readers(term)
+            readers = self._links.readers(term)
             for reader in readers:
-                found.append((reader, nesting, stack if reader.scope is term.scope else ()))
-            self.reach.escapes |= term.op is Op.SET_ATTR and not readers and not term.users
+                found.append((way if reader.scope is term.scope or not stack else self._way(nesting, ())).at(reader))
+            place.escapes = term.op is Op.SET_ATTR and not readers and not term.users
         for user in term.users:
             op = user.op
-            if op in _COPIES or (op in _MAY_COPY and self._is_copy(user, term)):
-                found.append((user, nesting, stack))
+            if op in _COPIES or (op in _MAY_COPY and _is_copy(user, term)):
+                found.append(way.at(user))
             elif op is Op.BOX:
-                keys = (key for key, item in zip(user.label, user.args, strict=True) if item is term)
-                found += ((user, (*nesting, key), stack) for key in keys)
+                for index, item in enumerate(user.args):
+                    if item is term:
+                        found.append(self._way((*nesting, user.label[index]), stack).at(user))
             elif op is Op.RETURN or op is Op.YIELD:
-                found += self._returned(user, nesting, stack)
+                found += self._returned(user, place)
             else:
-                use = Use((op is Op.ATTR and call_of(user)) or user, term, nesting, stack)
-                moved = list(self._moved(use)) if nesting or op is Op.CALL or op is Op.SET_ITEM else ()
-                if moved:
+                use = Use((call_of(user) or user) if op is Op.ATTR else user, term, nesting, stack)
+                if (nesting or op is Op.CALL or op is Op.SET_ITEM) and (moved := self._moved(use)):
                     found += moved
                 elif not (nesting and op in (Op.INDEX, Op.ITEM) and user.args[0] is term):
-                    self.reach.uses.append(use)
-                    for onward in self.onward(use) if self.onward else ():
-                        found.append((onward, (), stack))
+                    place.uses += (use,)
+                    for onward in self._onward(use) if self._onward else ():
+                        found.append((self._way((), stack) if nesting else way).at(onward))
         return found
 
-    @staticmethod
-    def _is_copy(user: Term, term: Term) -> bool:
-        """Whether `user` is the value after a type test, stores it in an attribute, or reads it back from there."""
-        return user.args[0] is term if user.op is Op.NARROW else len(user.args) == 2 and user.args[1] is term
-
-    def _returned(self, result: Term, nesting: Nesting, stack: tuple[Term, ...]) -> Iterator[_State]:
+    def _returned(self, result: Term, place: _Place) -> list[_Place]:
+        nesting, stack = place.way.nesting, place.way.stack
         nesting = (*nesting, None) if result.op is Op.YIELD else nesting
-        if stack and result.scope in self.links.targets(stack[-1]):
-            yield stack[-1], nesting, stack[:-1]
-            return
-        self.reach.exits.append((result.scope, nesting))
-        if self.leave:
-            callers = self.links.callers(result.scope)
-            self.reach.escapes |= not callers
-            yield from ((call, nesting, ()) for call in callers)
+        if stack and result.scope in self._links.targets(stack[-1]):
+            return [self._way(nesting, stack[:-1]).at(stack[-1])]
+        place.exits += ((result.scope, nesting),)
+        if not self._leave:
+            return []
+        callers, way = self._links.callers(result.scope), self._way(nesting, ())
+        place.escapes |= not callers
+        return [way.at(call) for call in callers]
 
-    def _moved(self, use: Use) -> Iterator[_State]:
+    def _moved(self, use: Use) -> list[_Place]:
         """Where the value is after a use that passes it into or out of a container, or into a function."""
-        user, operand, nesting, stack = use
-        is_first = user.args[0] is operand
+        user, nesting, stack = use.user, use.nesting, use.stack
+        is_first = user.args[0] is use.operand
         if nesting and is_first and user.op in (Op.INDEX, Op.ITEM):
             if is_slicing(user):
-                yield user, (*nesting[:-1], None), stack
-            elif keys_match(key_of(user), nesting[-1]):
-                yield user, nesting[:-1], stack
-        elif nesting and user.op in (Op.BINARY, Op.UPDATE) and user.label in (ast.Add, ast.Mult):
-            yield user, (*nesting[:-1], None), stack
-        elif user.op is Op.SET_ITEM and user.args[2] is operand:
-            yield from self._added(user.args[0], (*nesting, key_of(user)), stack)
-        elif user.op is Op.CALL and use.is_receiver:
-            if nesting and user.method in GETTERS:
-                yield user, nesting[:-1], stack
-        elif user.op is Op.CALL and not is_first:
-            is_entered = len(stack) < _MAX_CALL_DEPTH and user not in stack
-            for parameter, around in self.links.parameters_of(user, operand) if is_entered else ():
-                yield parameter, (*nesting, *around), (*stack, user)
-            if user.method in ADDERS:
-                yield from self._added(user.receiver, (*nesting, None), stack)
-            elif user.method in EXTENDERS:
-                yield from self._added(user.receiver, (*nesting[:-1], None), stack)
+                return [self._way((*nesting[:-1], None), stack).at(user)]
+            return [self._way(nesting[:-1], stack).at(user)] if keys_match(key_of(user), nesting[-1]) else []
+        if nesting and user.op in (Op.BINARY, Op.UPDATE) and user.label in (ast.Add, ast.Mult):
+            return [self._way((*nesting[:-1], None), stack).at(user)]
+        if user.op is Op.SET_ITEM and user.args[2] is use.operand:
+            return self._added(user.args[0], (*nesting, key_of(user)), stack)
+        if user.op is Op.CALL and use.is_receiver:
+            return [self._way(nesting[:-1], stack).at(user)] if nesting and user.method in GETTERS else []
+        return self._passed(use) if user.op is Op.CALL and not is_first else []
 
-    def _added(self, container: Term, nesting: Nesting, stack: tuple[Term, ...]) -> Iterator[_State]:
-        for box in self.links.boxes(container):
-            frames = [box.scope is call.scope for call in stack]
-            yield (
-                box,
-                nesting,
-                stack if box.scope is container.scope else stack[: frames.index(True) if any(frames) else 0],
-            )
+    def _passed(self, use: Use) -> list[_Place]:
+        call, nesting, stack = use.user, use.nesting, use.stack
+        found = []
+        if len(stack) < _MAX_CALL_DEPTH and call not in stack:
+            for parameter, around in self._links.parameters_of(call, use.operand):
+                found.append(self._way(nesting + around, (*stack, call)).at(parameter))
+        if call.method in ADDERS:
+            found += self._added(call.receiver, (*nesting, None), stack)
+        elif call.method in EXTENDERS:
+            found += self._added(call.receiver, (*nesting[:-1], None), stack)
+        return found
+
+    def _added(self, container: Term, nesting: Nesting, stack: Stack) -> list[_Place]:
+        found = []
+        for box in self._links.boxes(container):
+            depth = next((index for index, call in enumerate(stack) if call.scope is box.scope), 0)
+            found.append(self._way(nesting, stack if box.scope is container.scope else stack[:depth]).at(box))
+        return found
+
+
+def _is_copy(user: Term, term: Term) -> bool:
+    """Whether `user` is the value after a type test, stores it in an attribute, or reads it back from there."""
+    return user.args[0] is term if user.op is Op.NARROW else len(user.args) == 2 and user.args[1] is term

@@ -3,24 +3,25 @@
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Final
 
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.evaluate import Evaluator
-from torch_migrate_codemods.analysis.flow import Reach, Use, follow
-from torch_migrate_codemods.analysis.memo import memoised
+from torch_migrate_codemods.analysis.flow import Flow, Reach, Use
+from torch_migrate_codemods.analysis.memo import Remembering, memoised
 from torch_migrate_codemods.analysis.terms import Op, Scope, Term
 from torch_migrate_codemods.analysis.torch_api import Effect
 from torch_migrate_codemods.analysis.value import Is
 
-_ARITHMETIC = {f"builtins.{name}" for name in ("abs", "max", "min", "pow", "sum")}
-_CUTTING_FUNCTIONS = {torch_api.VARIABLE, torch_api.PARAMETER, "torch.save"} | {
+_ARITHMETIC: Final = {f"builtins.{name}" for name in ("abs", "max", "min", "pow", "sum")}
+_CUTTING_FUNCTIONS: Final = {torch_api.VARIABLE, torch_api.PARAMETER, "torch.save"} | {
     f"builtins.{name}"
     for name in torch_api.words("bool float format hasattr int isinstance len print repr round str type")
 }
-_CUTTING_LIBRARIES = ("json.", "logging.", "math.", "matplotlib.", "numpy.", "sys.")
-_REWRAPS = torch_api.words("Variable as_tensor from_numpy new_tensor numpy tensor")
-_MAX_HISTORY = 3_000
-_PRINTING_METHODS = torch_api.words("add_scalar debug format info warning write")
+_CUTTING_LIBRARIES: Final = ("json.", "logging.", "math.", "matplotlib.", "numpy.", "sys.")
+_REWRAPS: Final = torch_api.words("Variable as_tensor from_numpy new_tensor numpy tensor")
+_MAX_HISTORY: Final = 3_000
+_PRINTING_METHODS: Final = torch_api.words("add_scalar debug format info warning write")
 
 
 @dataclass
@@ -38,9 +39,11 @@ class Fate:
         return self.is_traced and not self.backwards
 
 
-class Gradients:
+class Gradients(Remembering):
     def __init__(self, values: Evaluator) -> None:
         self.values, self.aliases, self.calls = values, values.aliases, values.calls
+        self._flow = Flow(self.calls, self.onward)
+        self._flow_if_uncut = Flow(self.calls, self._onward_if_uncut)
 
     def passes(self, use: Use) -> bool:
         """Whether the graph of the used value becomes part of the user's result."""
@@ -95,14 +98,14 @@ class Gradients:
 
     @memoised
     def fate(self, term: Term) -> Fate:
-        return self.fate_of(follow(self.calls, [term], self.onward))
+        return self.fate_of(self._flow.follow([term]))
 
     def reaches(self, term: Term, backward: Term) -> bool:
         return any(use.user is backward for use in self.fate(term).backwards)
 
     def fate_if_uncut(self, term: Term) -> Fate:
         """The fate that the graph would have if unwrapping and wrapping again did not end it."""
-        return self.fate_of(follow(self.calls, [term], self._onward_if_uncut))
+        return self.fate_of(self._flow_if_uncut.follow([term]))
 
     def _onward_if_uncut(self, use: Use) -> list[Term]:
         user = use.user
@@ -115,7 +118,7 @@ class Gradients:
 
     def fate_of_source(self, term: Term) -> Fate:
         """The fate of the tensor that an expression holds, by all of its names and not through this use alone."""
-        return self.fate_of(follow(self.calls, self.aliases.origins(term), self.onward))
+        return self.fate_of(self._flow.follow(self.aliases.origins(term)))
 
     def fate_of(self, reach: Reach) -> Fate:
         backwards = [use for use in reach.uses if self.is_differentiated(use)]
@@ -145,7 +148,7 @@ class Gradients:
 
     @memoised
     def backwards_in(self, function: Scope) -> list[Term]:
-        named = (call for call in function.calls if call.args[0].label in ("backward", "grad"))
+        named = [call for call in function.calls if call.args[0].label in ("backward", "grad")]
         return [call for call in named if self.calls.is_backward(call)]
 
     @memoised
@@ -161,7 +164,7 @@ class Gradients:
         for current in pending:
             if current in self.backwards_in(current.scope):
                 return True
-            inner = (each for function in self.calls.targets(current) for each in function.calls)
+            inner = [each for function in self.calls.targets(current) for each in function.calls]
             pending += [each for each in inner if not each.statement.is_conditional and each not in pending]
         return False
 
@@ -214,4 +217,4 @@ class Gradients:
         if term.op is Op.NAME:
             yield from self.calls.contents(term, None)
         if term.op is Op.BIND and self.values.value(term).may(Is.TENSOR):
-            yield from (value for write in self.aliases.writes(term) for value in write.values)
+            yield from [value for write in self.aliases.writes(term) for value in write.values]

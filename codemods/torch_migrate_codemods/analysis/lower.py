@@ -1,42 +1,59 @@
 """Summarise a module: follow its control flow, and link each use of a variable to the definitions that reach it."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any, Final
 
 from torch_migrate_codemods.analysis.lower_expressions import Environment, ExpressionLowering
 from torch_migrate_codemods.analysis.terms import Op, Parameter, Scope, Statement, Summary, Term, span_of
+
+_TARGET_FIELDS: Final = ("targets", "target", "elts", "items", "optional_vars")
+_BLOCK_FIELDS: Final = ("body", "orelse", "finalbody", "handlers", "cases")
 
 
 def summarise(path: str, tree: ast.Module) -> Summary:
     lowering = _Lowering(path)
     lowering.block(tree.body, None, "body")
-    for scope in lowering.summary.scopes[1:]:
+    summary = lowering.summary
+    for scope in summary.scopes[1:]:
         for name in scope.declared.keys() & scope.bindings.keys():
             written = scope.bindings.pop(name)
             scope.home_of(name).bindings.setdefault(name, []).extend(written)
-    shared = {name for scope in lowering.summary.scopes for name in scope.declared}
-    for term in lowering.summary.terms:
+    for scope in summary.scopes:
+        terms = scope.terms
+        scope.calls = [term for term in terms if term.op is Op.CALL]
+        scope.results = [t for t in terms if t.op is Op.YIELD] or [t for t in terms if t.op is Op.RETURN]
+    _link(summary)
+    return summary
+
+
+def _link(summary: Summary) -> None:
+    """Fill in the ways back: to each term from its args and from its name."""
+    shared = {name for scope in summary.scopes for name in scope.declared}
+    for term in summary.terms:
+        op = term.op
         for arg in term.args:
             arg.users += (term,)
-        is_local = term.op is Op.NAME and term.args and term.label not in shared
-        if is_local or term.op is Op.BIND:
+        if op is Op.BIND or (op is Op.NAME and term.args and term.label not in shared):
             term.source = term.args[0].source
-    return lowering.summary
+        if op is Op.NAME or op is Op.ATTR or op is Op.SET_ATTR or op is Op.UNSET:
+            summary.named.setdefault(term.label, []).append(term)
+        elif op is Op.IMPORT and term.label[2]:
+            summary.named.setdefault(term.label[2], []).append(term)
 
 
-def _targets(statements: Sequence[ast.AST]) -> Iterator[ast.AST]:
+def _targets(statements: Sequence[ast.AST]) -> list[ast.AST]:
     """What these statements assign to, outside nested functions and comprehensions."""
+    found: list[ast.AST] = []
     for node in statements:
-        if isinstance(node, ast.Name | ast.Attribute):
-            yield node
-        elif not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Subscript):
-            for name in ("targets", "target", "elts", "items", "optional_vars", *_BLOCKS):
-                child = getattr(node, name, None)
-                yield from _targets(child if isinstance(child, list) else [child] if child else [])
-
-
-_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+        if isinstance(node, (ast.Name, ast.Attribute)):
+            found.append(node)
+        elif not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Subscript)):
+            for name in _TARGET_FIELDS + _BLOCK_FIELDS:
+                if name in node._fields and (child := getattr(node, name)):
+                    found += _targets(child if isinstance(child, list) else [child])
+    return found
 
 
 class _Lowering(ExpressionLowering):
@@ -49,15 +66,18 @@ class _Lowering(ExpressionLowering):
         outside = self.statement
         for node in body:
             self.statement = Statement(type(node), span_of(node), self.scope, parent, arm)
-            getattr(self, "on_" + type(node).__name__, self.simple)(node)
+            _STATEMENTS.get(type(node).__name__, _Lowering.simple)(self, node)
         self.statement = outside
 
     def simple(self, node: ast.stmt) -> None:
-        self.expressions(child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
+        self.operands(node)
         if isinstance(node, ast.Raise):
             self.live = False
         elif isinstance(node, ast.Assert):
             self.narrow(node.test, True)
+
+    def on_Expr(self, node: ast.Expr) -> None:
+        self.expression(node.value)
 
     # Control flow
 
@@ -73,10 +93,10 @@ class _Lowering(ExpressionLowering):
             self.env = ends[0] if ends else self.env
             return
         self.env = {}
-        for key in dict.fromkeys(key for end in ends for key in end):
-            found = dict.fromkeys(end.get(key) for end in ends)
+        for key in dict.fromkeys([key for end in ends for key in end]):
+            found = dict.fromkeys([end.get(key) for end in ends])
             definitions = [term or self.unset(key) for term in found if term or self.outlives(key)]
-            self.env[key] = definitions[0] if len(definitions) == 1 else self.add(Op.MERGE, key, definitions)
+            self.env[key] = definitions[0] if len(definitions) == 1 else self.add(Op.MERGE, key, tuple(definitions))
 
     def outlives(self, key: str) -> bool:
         return key[0] == "." or key in self.scope.declared
@@ -106,18 +126,14 @@ class _Lowering(ExpressionLowering):
             self.assign(node.target, self.item(iterable))
         rounds = self.branch(self.env, node.body, "body") + self.jumps[ast.Continue]
         for key, head in heads.items():
-            head.args += tuple(dict.fromkeys(end[key] for end in rounds if end.get(key, head) is not head))
+            head.args += tuple(dict.fromkeys([end[key] for end in rounds if end.get(key, head) is not head]))
         breaks, self.jumps = self.jumps[ast.Break], outer
         self.meet([entry, *rounds])
         self.meet(self.branch(self.env, node.orelse, "orelse") + breaks)
 
-    on_AsyncFor = on_While = on_For
-
     def on_Break(self, node: ast.Break | ast.Continue) -> None:
         self.jumps[type(node)].append(dict(self.env))
         self.live = False
-
-    on_Continue = on_Break
 
     def on_Return(self, node: ast.Return) -> None:
         self.add(Op.RETURN, None, (self.expression(node.value) if node.value else self.add(Op.CONST),))
@@ -129,8 +145,6 @@ class _Lowering(ExpressionLowering):
             if item.optional_vars:
                 self.assign(item.optional_vars, self.add(Op.OPAQUE))
         self.block(node.body, self.statement, "body")
-
-    on_AsyncWith = on_With
 
     def on_Try(self, node: ast.Try) -> None:
         before = self.env
@@ -147,8 +161,6 @@ class _Lowering(ExpressionLowering):
             ends += self.branch(self.env, handler.body, "handlers")
         self.meet(ends)
         self.block(node.finalbody, self.statement, "finalbody")
-
-    on_TryStar = on_Try
 
     def on_Match(self, node: ast.Match) -> None:
         self.expression(node.subject)
@@ -193,8 +205,6 @@ class _Lowering(ExpressionLowering):
         if self.scope.parent:
             self.scope.declared.update(dict.fromkeys(node.names, type(node)))
 
-    on_Nonlocal = on_Global
-
     def on_Import(self, node: ast.Import) -> None:
         for alias in node.names:
             module = alias.name if alias.asname else alias.name.partition(".")[0]
@@ -221,15 +231,15 @@ class _Lowering(ExpressionLowering):
 
     def function(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> Term:
         scope = Scope(type(node), getattr(node, "name", "<lambda>"), self.summary, self.scope)
-        scope.decorators = tuple(self.expressions(getattr(node, "decorator_list", ())))
+        scope.decorators = self.expressions(getattr(node, "decorator_list", []))
         self.expressions([getattr(node, "returns", None)])
         signature = node.args
         positional = signature.posonlyargs + signature.args
         defaults = [None] * (len(positional) - len(signature.defaults)) + signature.defaults
         declared = [
-            *((arg, "positional", default) for arg, default in zip(positional, defaults, strict=True)),
+            *[(arg, "positional", default) for arg, default in zip(positional, defaults, strict=True)],
             (signature.vararg, "*", None),
-            *((arg, "keyword", d) for arg, d in zip(signature.kwonlyargs, signature.kw_defaults, strict=True)),
+            *[(arg, "keyword", d) for arg, d in zip(signature.kwonlyargs, signature.kw_defaults, strict=True)],
             (signature.kwarg, "**", None),
         ]
         evaluated = [
@@ -239,9 +249,11 @@ class _Lowering(ExpressionLowering):
         ]
         with self.entering(scope, node):
             for arg, kind, (default_term, annotation) in evaluated:
-                term = self.env[arg.arg] = self.add(Op.PARAM, arg.arg, filter(None, [default_term]), arg)
+                term = self.env[arg.arg] = self.add(Op.PARAM, arg.arg, (default_term,) if default_term else (), arg)
                 scope.bindings[arg.arg] = [term]
                 scope.parameters[arg.arg] = Parameter(term, kind, default_term, annotation)
+            if positional and scope.owner and not scope.is_decorated("staticmethod"):
+                scope.this = scope.parameters[positional[0].arg].term
             if isinstance(node, ast.Lambda):
                 self.add(Op.RETURN, None, (self.expression(node.body),))
             else:
@@ -252,12 +264,38 @@ class _Lowering(ExpressionLowering):
     def on_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         self.bind(node.name, self.function(node))
 
-    on_AsyncFunctionDef = on_FunctionDef
-
     def on_ClassDef(self, node: ast.ClassDef) -> None:
-        scope = Scope(ast.ClassDef, node.name, self.summary, self.scope, bases=tuple(self.expressions(node.bases)))
-        self.expressions([*node.decorator_list, *(keyword.value for keyword in node.keywords)])
+        scope = Scope(ast.ClassDef, node.name, self.summary, self.scope)
+        scope.bases = self.expressions(node.bases)
+        self.expressions([*node.decorator_list, *[keyword.value for keyword in node.keywords]])
         with self.entering(scope, node):
             self.block(node.body, None, "body")
         scope.definition = self.add(Op.DEFINE, scope, (), node)
         self.bind(node.name, scope.definition)
+
+
+_STATEMENTS: Final[dict[str, Callable[[_Lowering, Any], None]]] = {
+    "AnnAssign": _Lowering.on_AnnAssign,
+    "Assign": _Lowering.on_Assign,
+    "AsyncFor": _Lowering.on_For,
+    "AsyncFunctionDef": _Lowering.on_FunctionDef,
+    "AsyncWith": _Lowering.on_With,
+    "AugAssign": _Lowering.on_AugAssign,
+    "Break": _Lowering.on_Break,
+    "ClassDef": _Lowering.on_ClassDef,
+    "Continue": _Lowering.on_Break,
+    "Expr": _Lowering.on_Expr,
+    "For": _Lowering.on_For,
+    "FunctionDef": _Lowering.on_FunctionDef,
+    "Global": _Lowering.on_Global,
+    "If": _Lowering.on_If,
+    "Import": _Lowering.on_Import,
+    "ImportFrom": _Lowering.on_ImportFrom,
+    "Match": _Lowering.on_Match,
+    "Nonlocal": _Lowering.on_Global,
+    "Return": _Lowering.on_Return,
+    "Try": _Lowering.on_Try,
+    "TryStar": _Lowering.on_Try,
+    "While": _Lowering.on_For,
+    "With": _Lowering.on_With,
+}

@@ -2,16 +2,16 @@
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Final
 
 from torch_migrate_codemods.analysis.terms import Op, Scope, Statement, Summary, Term, span_of
 
 Environment = dict[str, Term]
 """The definition that currently reaches each variable, and each attribute of `self` (as `.name`)."""
 
-_SAME_ITEMS = {"list", "tuple", "set", "sorted", "reversed", "iter", "deque", "tqdm", "cycle"}
-_ATTRIBUTE_SETTERS = {"register_buffer", "register_parameter", "add_module"}
+_SAME_ITEMS: Final = {"list", "tuple", "set", "sorted", "reversed", "iter", "deque", "tqdm", "cycle"}
+_ATTRIBUTE_SETTERS: Final = {"register_buffer", "register_parameter", "add_module"}
 
 
 class ExpressionLowering(ABC):
@@ -24,9 +24,8 @@ class ExpressionLowering(ABC):
     @abstractmethod
     def function(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> Term: ...
 
-    def add(self, op: str, label: Any = None, args: Iterable[Term] = (), node: ast.AST | None = None) -> Term:
+    def add(self, op: str, label: Any = None, args: tuple[Term, ...] = (), node: ast.AST | None = None) -> Term:
         """Make a term. One that has no `node` is placed on its statement's line, at no column."""
-        args = tuple(args)
         span = span_of(node) if node else (self.statement.span[0], -1, 0, 0)
         term = Term(op, label, args, self.statement, span, len(self.summary.terms))
         self.summary.terms.append(term)
@@ -34,21 +33,22 @@ class ExpressionLowering(ABC):
         return term
 
     def expression(self, node: ast.expr) -> Term:
-        term: Term = getattr(self, "on_" + type(node).__name__, self.opaque)(node)
-        return term
+        return _EXPRESSIONS.get(type(node), ExpressionLowering.opaque)(self, node)
 
-    def expressions(self, nodes: Iterable[ast.expr | None]) -> list[Term]:
-        return [self.expression(node) for node in nodes if node]
+    def expressions(self, nodes: Sequence[ast.expr | None]) -> tuple[Term, ...]:
+        return tuple([self.expression(node) for node in nodes if node])
+
+    def operands(self, node: ast.AST) -> tuple[Term, ...]:
+        return self.expressions([child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)])
 
     def opaque(self, node: ast.expr) -> Term:
-        children = (child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
-        return self.add(Op.OPAQUE, None, self.expressions(children), node)
+        return self.add(Op.OPAQUE, None, self.operands(node), node)
 
     def item(self, iterable: Term, position: int | None = None) -> Term:
         return self.add(Op.ITEM, position, (iterable,))
 
     def box(self, items: Sequence[Term], node: ast.AST | None = None, *, ordered: bool = False) -> Term:
-        return self.add(Op.BOX, tuple(range(len(items))) if ordered else (None,) * len(items), items, node)
+        return self.add(Op.BOX, tuple(range(len(items))) if ordered else (None,) * len(items), tuple(items), node)
 
     # Targets
 
@@ -155,20 +155,18 @@ class ExpressionLowering(ABC):
             self.narrow(node.test, holds)
             arms.append(self.expression(arm))
         self.env = before
-        return self.add(Op.EITHER, None, arms, node)
+        return self.add(Op.EITHER, None, tuple(arms), node)
 
     def on_NamedExpr(self, node: ast.NamedExpr) -> Term:
         return self.add(Op.EITHER, None, (self.bind(node.target.id, self.expression(node.value), node.target),), node)
 
     def on_JoinedStr(self, node: ast.JoinedStr) -> Term:
-        values = (part.value for part in node.values if isinstance(part, ast.FormattedValue))
+        values = [part.value for part in node.values if isinstance(part, ast.FormattedValue)]
         return self.add(Op.TEXT, None, self.expressions(values), node)
 
     def on_Tuple(self, node: ast.Tuple | ast.List | ast.Set) -> Term:
         ordered = not isinstance(node, ast.Set) and not any(isinstance(part, ast.Starred) for part in node.elts)
         return self.box(self.expressions(node.elts), node, ordered=ordered)
-
-    on_List = on_Set = on_Tuple
 
     def on_Dict(self, node: ast.Dict) -> Term:
         keys, values = [], []
@@ -176,7 +174,7 @@ class ExpressionLowering(ABC):
             self.expressions([key])
             keys.append(key.value if isinstance(key, ast.Constant) and isinstance(key.value, str) else None)
             values.append(self.expression(value) if key else self.item(self.expression(value)))
-        return self.add(Op.BOX, tuple(keys), values, node)
+        return self.add(Op.BOX, tuple(keys), tuple(values), node)
 
     def on_ListComp(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Term:
         outside, bindings = self.env, self.scope.bindings
@@ -190,8 +188,6 @@ class ExpressionLowering(ABC):
         self.env, self.scope.bindings = outside, bindings
         return self.box(parts[-1:], node)
 
-    on_SetComp = on_GeneratorExp = on_DictComp = on_ListComp
-
     def on_Lambda(self, node: ast.Lambda) -> Term:
         return self.function(node)
 
@@ -200,10 +196,8 @@ class ExpressionLowering(ABC):
         self.add(Op.YIELD, None, (self.item(value) if isinstance(node, ast.YieldFrom) else value,))
         return self.add(Op.OPAQUE, None, (), node)
 
-    on_YieldFrom = on_Yield
-
     def on_Call(self, node: ast.Call) -> Term:
-        callee, args = self.expression(node.func), self.expressions(node.args)
+        callee, args = self.expression(node.func), [self.expression(arg) for arg in node.args]
         keys: list[str | None] = ["*" if isinstance(arg, ast.Starred) else None for arg in node.args]
         named = [self.expression(keyword.value) for keyword in node.keywords]
         if (
@@ -213,7 +207,7 @@ class ExpressionLowering(ABC):
             and not args
             and all(keyword.arg for keyword in node.keywords)
         ):
-            return self.add(Op.BOX, tuple(keyword.arg for keyword in node.keywords), named, node)
+            return self.add(Op.BOX, tuple(keyword.arg for keyword in node.keywords), tuple(named), node)
         if "*" not in keys and (result := self._container_call(callee, args, node)):
             return result
         if callee.op is Op.ATTR and callee.label in _ATTRIBUTE_SETTERS and len(args) == 2 and args[0].op is Op.CONST:
@@ -254,3 +248,32 @@ class ExpressionLowering(ABC):
                 items = [self.item(source) for source in sources]
                 return self.box([self.add(Op.CALL, (None,) * len(items), (function, *items))], node)
         return None
+
+
+_EXPRESSIONS: Final[dict[type[ast.expr], Callable[[ExpressionLowering, Any], Term]]] = {
+    ast.Attribute: ExpressionLowering.on_Attribute,
+    ast.BinOp: ExpressionLowering.on_BinOp,
+    ast.BoolOp: ExpressionLowering.on_BoolOp,
+    ast.Call: ExpressionLowering.on_Call,
+    ast.Compare: ExpressionLowering.on_Compare,
+    ast.Constant: ExpressionLowering.on_Constant,
+    ast.Dict: ExpressionLowering.on_Dict,
+    ast.DictComp: ExpressionLowering.on_ListComp,
+    ast.GeneratorExp: ExpressionLowering.on_ListComp,
+    ast.IfExp: ExpressionLowering.on_IfExp,
+    ast.JoinedStr: ExpressionLowering.on_JoinedStr,
+    ast.Lambda: ExpressionLowering.on_Lambda,
+    ast.List: ExpressionLowering.on_Tuple,
+    ast.ListComp: ExpressionLowering.on_ListComp,
+    ast.Name: ExpressionLowering.on_Name,
+    ast.NamedExpr: ExpressionLowering.on_NamedExpr,
+    ast.Set: ExpressionLowering.on_Tuple,
+    ast.SetComp: ExpressionLowering.on_ListComp,
+    ast.Slice: ExpressionLowering.on_Slice,
+    ast.Starred: ExpressionLowering.on_Starred,
+    ast.Subscript: ExpressionLowering.on_Subscript,
+    ast.Tuple: ExpressionLowering.on_Tuple,
+    ast.UnaryOp: ExpressionLowering.on_UnaryOp,
+    ast.Yield: ExpressionLowering.on_Yield,
+    ast.YieldFrom: ExpressionLowering.on_Yield,
+}

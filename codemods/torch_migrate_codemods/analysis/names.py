@@ -2,16 +2,16 @@
 
 import builtins
 import posixpath
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Final, NamedTuple
 
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.files import Files
-from torch_migrate_codemods.analysis.memo import memoised
-from torch_migrate_codemods.analysis.solver import Query, Solver, SourceQuery
+from torch_migrate_codemods.analysis.memo import Remembering, memoised
+from torch_migrate_codemods.analysis.solver import Query, Solver, union
 from torch_migrate_codemods.analysis.terms import Op, Scope, Summary, Term
 
-_MAX_DOTS = 6
+_MAX_DOTS: Final = 6
 
 
 class Module(NamedTuple):
@@ -24,13 +24,22 @@ Meaning = str | Module | Scope
 """A library's object by its canonical dotted name, a project module, or a project class or function."""
 
 
-class Names:
+_NONE: Final[frozenset[Meaning]] = frozenset()
+_NAMING: Final = frozenset(
+    {Op.BIND, Op.MERGE, Op.LOOP, Op.EITHER, Op.NARROW, Op.VOLATILE, Op.NAME, Op.UNSET, Op.DEFINE, Op.ATTR, Op.IMPORT}
+)
+
+
+class Names(Remembering):
     def __init__(self, files: Files) -> None:
         self.files = files
         solver = Solver()
-        self.meanings: Query[Term, frozenset[Meaning]] = SourceQuery(solver, self._meanings, frozenset())
-        self._members: Query[tuple[Meaning, str], frozenset[Term | Meaning]] = Query(solver, self._member, frozenset())
+        self._meanings: Query[Term, frozenset[Meaning]] = solver.query(self._find_meanings, _NONE)
+        self._members: Query[tuple[Meaning, str], frozenset[Term | Meaning]] = solver.query(self._member, frozenset())
         self._lineages: dict[Scope, list[Scope | str]] = {}
+
+    def meanings(self, term: Term) -> frozenset[Meaning]:
+        return self._meanings.ask(term.source) if term.source.op in _NAMING else _NONE
 
     @memoised
     def qualified(self, term: Term) -> str | None:
@@ -44,50 +53,47 @@ class Names:
         """The terms whose object `term` holds by plain naming: assignment, branching or import."""
         return [link for link in self._steps(term) if isinstance(link, Term)]
 
-    def _meanings(self, term: Term) -> frozenset[Meaning]:
-        found: set[Meaning] = set()
+    def _find_meanings(self, term: Term) -> frozenset[Meaning]:
+        found = _NONE
         for step in self._steps(term):
-            found |= self.meanings(step) if isinstance(step, Term) else {step}
-        return frozenset(found)
+            found = union(found, self.meanings(step) if isinstance(step, Term) else frozenset([step]))
+        return found
 
-    def _steps(self, term: Term) -> Iterator[Term | Meaning]:
+    def _steps(self, term: Term) -> Sequence[Term | Meaning]:
         op = term.op
+        if op is Op.ATTR:
+            owners = self.meanings(term.args[0])
+            return [member for owner in owners for member in self._members.ask((owner, term.label))]
+        if op is Op.NAME and term.args:
+            bindings = term.scope.bindings.get(term.label, []) if term.source is term else []
+            return [term.args[0], *[bind for bind in bindings if bind.scope is not term.scope]]
+        if op is Op.NAME or (op is Op.UNSET and term.label in term.scope.declared):
+            return self._outer(term.scope, term.label)
         if op in (Op.BIND, Op.MERGE, Op.LOOP, Op.EITHER):
-            yield from term.args
-        elif op in (Op.NARROW, Op.VOLATILE):
-            yield term.args[0]
-        elif op is Op.NAME and term.args:
-            yield term.args[0]
-            bindings = term.scope.bindings.get(term.label, ()) if term.source is term else ()
-            yield from (bind for bind in bindings if bind.scope is not term.scope)
-        elif op is Op.NAME or (op is Op.UNSET and term.label in term.scope.declared):
-            yield from self._outer(term.scope, term.label)
-        elif op is Op.DEFINE:
-            yield term.label
-        elif op is Op.ATTR:
-            for owner in self.meanings(term.args[0]):
-                yield from self._members((owner, term.label))
-        elif op is Op.IMPORT:
+            return term.args
+        if op in (Op.NARROW, Op.VOLATILE):
+            return term.args[:1]
+        if op is Op.IMPORT:
             module, member = self._imported(term), term.label[2]
-            yield from self._members((module, member)) if member else (module,)
+            return list(self._members.ask((module, member))) if member else [module]
+        return [term.label] if op is Op.DEFINE else []
 
     def _imported(self, term: Term) -> Meaning:
         level, dotted, _ = term.label
         local = self.files.resolve(term.path, level, dotted)
         return torch_api.canonical(dotted) if local is None else Module(local)
 
-    def _outer(self, scope: Scope, name: str) -> Iterator[Term | Meaning]:
-        home = scope.home_of(name)
-        found = [*(home.bindings.get(name) or self._starred(scope.summary, name))]
-        yield from found
-        if not found and (hasattr(builtins, name) or name == "xrange"):
-            yield "builtins." + name
+    def _outer(self, scope: Scope, name: str) -> Sequence[Term | Meaning]:
+        found = scope.home_of(name).bindings.get(name) or self._starred(scope.summary, name)
+        return ["builtins." + name] if not found and (hasattr(builtins, name) or name == "xrange") else found
 
-    def _starred(self, summary: Summary, name: str) -> Iterator[Term | Meaning]:
+    def _starred(self, summary: Summary, name: str) -> list[Term | Meaning]:
+        found: list[Term | Meaning] = []
         for star in summary.star_imports:
             module = self._imported(star)
             if isinstance(module, Module) or torch_api.exports(str(module), name):
-                yield from self._members((module, name))
+                found += self._members.ask((module, name))
+        return found
 
     def _member(self, key: tuple[Meaning, str]) -> frozenset[Term | Meaning]:
         owner, name = key

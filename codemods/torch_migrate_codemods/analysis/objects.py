@@ -1,8 +1,8 @@
 """Which function, class, instance or container an expression can hold, and so which code a call runs."""
 
 import ast
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Final, NamedTuple
 
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.call_graph import Callee, CallGraph
@@ -10,7 +10,7 @@ from torch_migrate_codemods.analysis.candidates import CALLED_THROUGH_INSTANCE, 
 from torch_migrate_codemods.analysis.flow import GETTERS, Key, is_slicing, key_of, keys_match
 from torch_migrate_codemods.analysis.memo import memoised
 from torch_migrate_codemods.analysis.names import Meaning, Names
-from torch_migrate_codemods.analysis.solver import Query, Solver, SourceQuery
+from torch_migrate_codemods.analysis.solver import Query, Solver, union
 from torch_migrate_codemods.analysis.terms import Op, Scope, Term, place
 
 
@@ -46,6 +46,10 @@ class Box(NamedTuple):
 Object = Meaning | Instance | Method | Super | Made | Box
 
 
+_NONE: Final[frozenset[Object]] = frozenset()
+_PLAIN: Final = frozenset({Op.CONST, Op.COMPARE, Op.UNARY, Op.SLICE, Op.TEXT, Op.OPAQUE})
+
+
 class Objects(CallGraph):
     """Knows only what it can trace: an empty answer means unknown."""
 
@@ -54,14 +58,17 @@ class Objects(CallGraph):
         self.candidates = Candidates(names)
         self.stores_named = self.candidates.stores_named
         solver = Solver()
-        self.of: Query[Term, frozenset[Object]] = SourceQuery(solver, self._objects, frozenset())
-        self._callers: Query[Scope, frozenset[Term]] = Query(solver, self._find_callers, frozenset())
+        self._objects: Query[Term, frozenset[Object]] = solver.query(self._find_objects, _NONE)
+        self._callers: Query[Scope, frozenset[Term]] = solver.query(self._find_callers, frozenset())
 
-    def _objects(self, term: Term) -> frozenset[Object]:
-        found: set[Object] = set(self._own(term))
+    def of(self, term: Term) -> frozenset[Object]:
+        return _NONE if term.source.op in _PLAIN else self._objects.ask(term.source)
+
+    def _find_objects(self, term: Term) -> frozenset[Object]:
+        found = frozenset(self._own(term)) or _NONE
         for source in self.feeds(term):
-            found |= self.of(source)
-        return frozenset(found)
+            found = union(found, self.of(source))
+        return found
 
     def _own(self, term: Term) -> Iterable[Object]:
         """The objects that come into being at this term."""
@@ -77,9 +84,8 @@ class Objects(CallGraph):
         if op is Op.NARROW:
             return [Instance(cls, False) for cls in self._classes(term.args[1])]
         if op is Op.ATTR:
-            functions = self._functions(term)
-            libraries = (f"{owner}.{term.label}" for owner in self.of(term.args[0]) if owner in ("torch", "torch.cuda"))
-            return [*self.names.meanings(term), *libraries, *(f for f in functions if not self._is_property(f))]
+            owners = self.of(term.args[0])
+            return union(self.names.meanings(term), self._members(owners, term.label)) if owners else _NONE
         is_outer = op is Op.NAME and not term.args
         return self.names.meanings(term) if is_outer or op in (Op.IMPORT, Op.DEFINE) else []
 
@@ -95,19 +101,21 @@ class Objects(CallGraph):
             return [Box(term)]
         return [Instance(cls, False) for cls in self._classes(parameter.annotation)] if parameter.annotation else []
 
-    def _made_by(self, call: Term) -> Iterator[Object]:
+    def _made_by(self, call: Term) -> list[Object]:
+        made: list[Object] = []
         for callee in self.of(call.args[0]):
             if isinstance(callee, Scope) and callee.is_class:
-                yield Instance(callee, True)
+                made.append(Instance(callee, True))
             elif callee == "builtins.super" and call.scope.owner:
-                yield Super(call.scope.owner)
+                made.append(Super(call.scope.owner))
             elif isinstance(callee, str) and (torch_api.is_layer(callee) or callee.rpartition(".")[2][:1].isupper()):
-                yield Made(call, callee)
-        yield from (Box(f.definition) for f in self.targets(call) if f.is_generator and f.definition)
+                made.append(Made(call, callee))
+        made += [Box(f.definition) for f in self.targets(call) if f.is_generator and f.definition]
         if call.method in torch_api.MODULE_METHODS:
-            yield from (owner for owner in self.of(call.receiver) if self.is_module(owner))
+            made += [owner for owner in self.of(call.receiver) if self.is_module(owner)]
         elif len(call.args) > 1 and self.names.qualified(call.args[0]) in WRAPPERS:
-            yield from self.of(call.args[1])
+            made += self.of(call.args[1])
+        return made
 
     def classes_of(self, term: Term) -> set[Scope]:
         """The project's classes that `term` can be an instance of."""
@@ -146,7 +154,7 @@ class Objects(CallGraph):
     @memoised
     def lookup(self, owner: Object, name: str) -> list[Scope]:
         """The methods that `owner.name` can be."""
-        cls = owner.cls if isinstance(owner, Instance | Super) else owner
+        cls = owner.cls if isinstance(owner, (Instance, Super)) else owner
         if not isinstance(cls, Scope) or not cls.is_class:
             return []
         found = self.candidates.inherited(cls, name, skip=isinstance(owner, Super))
@@ -154,22 +162,30 @@ class Objects(CallGraph):
             found + self.candidates.overrides(cls, name) if isinstance(owner, Instance) and not owner.exact else found
         )
 
-    def _functions(self, attribute: Term) -> list[Scope | Method]:
-        return [
-            f if f.is_class or (isinstance(owner, Scope) and not f.is_decorated("classmethod")) else Method(f)
-            for owner in self.of(attribute.args[0])
-            for f in self.lookup(owner, attribute.label)
-        ]
+    @memoised
+    def _members(self, owners: frozenset[Object], name: str) -> frozenset[Object]:
+        """The functions and classes that an attribute of these objects is."""
+        found: list[Object] = [f"{owner}.{name}" for owner in owners if owner in ("torch", "torch.cuda")]
+        for owner in owners:
+            for f in self.lookup(owner, name):
+                if not _is_bound(f, owner):
+                    found.append(f)
+                elif not _is_property(f):
+                    found.append(Method(f))
+        return frozenset(found)
 
-    @staticmethod
-    def _is_property(member: Scope | Method) -> bool:
-        return isinstance(member, Method) and any("property" in str(d.label) for d in member.function.decorators)
+    @memoised
+    def _property_results(self, owners: frozenset[Object], name: str) -> list[Term]:
+        functions = [f for owner in owners for f in self.lookup(owner, name) if _is_bound(f, owner) and _is_property(f)]
+        return [result for function in functions for result in function.results]
 
     def _attribute_sources(self, term: Term) -> list[Term]:
         if len(term.args) == 2 and not self._may_be_replaced(term):
             return [term.args[1]]
-        properties = (f.function for f in self._functions(term) if isinstance(f, Method) and self._is_property(f))
-        results = [result for function in properties for result in function.results]
+        owners = self.of(term.args[0])
+        if not owners:
+            return []
+        results = self._property_results(owners, term.label)
         return self.names.links(term) + self._stored(term.args[0], term.label) + results
 
     def _may_be_replaced(self, read: Term) -> bool:
@@ -177,7 +193,7 @@ class Objects(CallGraph):
         store, scope = read.args[1], read.scope
         if all(other.scope is scope or other.scope.name == "__init__" for other in self.stores_named(read.label)):
             return False
-        between = (call for call in scope.calls if store.order < call.order < read.order and call.method)
+        between = [call for call in scope.calls if store.order < call.order < read.order and call.method]
         return any(class_of_self(call.receiver) and self.candidates.callees(call) for call in between)
 
     def _stored(self, owner: Term, name: str) -> list[Term]:
@@ -195,8 +211,8 @@ class Objects(CallGraph):
                 for other in self.of(store.args[0])
             )
         ]
-        for ancestor in (c for cls in classes for c in self.names.lineage(cls) if isinstance(c, Scope)):
-            found += (bind for bind in ancestor.bindings.get(name, ()) if bind.args[0].op is not Op.DEFINE)
+        for ancestor in [c for cls in classes for c in self.names.lineage(cls) if isinstance(c, Scope)]:
+            found += [bind for bind in ancestor.bindings.get(name, []) if bind.args[0].op is not Op.DEFINE]
         return found
 
     @memoised
@@ -205,13 +221,17 @@ class Objects(CallGraph):
         if store.op is not Op.SET_ATTR:
             return self.names.readers(store)
         loads = self.candidates.readers(store)
-        unset = (term for term in store.scope.summary.named.get("." + store.label, ()))
-        return [term for term in (*loads, *unset) if store not in term.args and store in self.feeds(term)]
+        unset = store.scope.summary.named.get("." + store.label, [])
+        return [term for term in loads + unset if store not in term.args and store in self.feeds(term)]
 
     # Containers
 
     def boxes(self, term: Term) -> list[Term]:
-        return sorted((box.term for box in self.of(term) if isinstance(box, Box)), key=place)
+        return self._boxes_among(self.of(term))
+
+    @memoised
+    def _boxes_among(self, things: frozenset[Object]) -> list[Term]:
+        return sorted([box.term for box in things if isinstance(box, Box)], key=place)
 
     def _joined(self, term: Term) -> list[Term]:
         """The containers whose items a slice, a sum or a product takes over."""
@@ -229,16 +249,16 @@ class Objects(CallGraph):
                 continue
             seen.add(state)
             if box.op is Op.BOX:
-                found += (item for at, item in zip(box.label, box.args, strict=True) if keys_match(at, key))
+                found += [item for index, item in enumerate(box.args) if keys_match(box.label[index], key)]
             elif box.op is Op.DEFINE:
                 found += box.label.results
             elif box.op is Op.PARAM:
                 found += self._arguments(box)
             else:
-                pending += ((part, None) for part in self._joined(box))
+                pending += [(part, None) for part in self._joined(box)]
             for at, added in self.candidates.additions(box) if box.op is not Op.DEFINE else ():
                 if at == "*":
-                    pending += ((part, None) for part in self.boxes(added))
+                    pending += [(part, None) for part in self.boxes(added)]
                 elif keys_match(at, key):
                     found.append(added)
         return found
@@ -246,36 +266,50 @@ class Objects(CallGraph):
     def _served(self, access: Term) -> list[Term]:
         """What a project's own collection gives when it is indexed or iterated."""
         names = ("__getitem__",) if access.op is Op.INDEX else ("__next__", "next", "__iter__")
-        owners = (owner for owner in self.of(access.args[0]) if isinstance(owner, Instance))
-        functions = (f for owner in owners for name in names for f in self.lookup(owner, name))
+        owners = [owner for owner in self.of(access.args[0]) if isinstance(owner, Instance)]
+        functions = [f for owner in owners for name in names for f in self.lookup(owner, name)]
         return [result for f in functions if f.is_generator or f.name != "__iter__" for result in f.results]
 
     # Calls
 
     def callees(self, call: Term) -> list[Callee]:
+        return self._run_by(self.of(call.args[0]))
+
+    @memoised
+    def _run_by(self, called: frozenset[Object]) -> list[Callee]:
         found: set[Callee] = set()
-        for callee in self.of(call.args[0]):
+        for callee in called:
             if isinstance(callee, Method):
                 found.add((callee.function, True))
             elif isinstance(callee, Instance):
-                found.update((f, True) for name in CALLED_THROUGH_INSTANCE for f in self.lookup(callee, name))
+                found.update([(f, True) for name in CALLED_THROUGH_INSTANCE for f in self.lookup(callee, name)])
             elif isinstance(callee, Scope):
                 found.update(
                     [(f, True) for f in self.lookup(callee, "__init__")] if callee.is_class else [(callee, False)]
                 )
-        if len(found) < 2:
-            return list(found)
         return sorted(found, key=lambda callee: (callee[0].summary.path, callee[0].definition.order))  # type: ignore[union-attr]
 
     def callers(self, function: Scope) -> list[Term]:
-        return sorted(self._callers(function), key=place)
+        return self._in_order(self._callers.ask(function))
+
+    @memoised
+    def _in_order(self, terms: frozenset[Term]) -> list[Term]:
+        return sorted(terms, key=place)
 
     def _find_callers(self, function: Scope) -> frozenset[Term]:
-        calls = (use.user for use in self.candidates.uses_of(function) if use.operand is use.user.args[0])
-        return frozenset(call for call in calls if function in self.targets(call))
+        calls = [use.user for use in self.candidates.uses_of(function) if use.operand is use.user.args[0]]
+        return frozenset([call for call in calls if function in self.targets(call)])
 
     @memoised
     def handovers(self, function: Scope) -> list[Term]:
         """The calls to outside code that are given the function itself, as `optimizer.step(closure)` is."""
-        given = (use for use in self.candidates.uses_of(function) if use.operand is not use.user.args[0])
+        given = [use for use in self.candidates.uses_of(function) if use.operand is not use.user.args[0]]
         return [use.user for use in given if not self.of(use.operand).isdisjoint((function, Method(function)))]
+
+
+def _is_bound(member: Scope, owner: Object) -> bool:
+    return not member.is_class and (not isinstance(owner, Scope) or member.is_decorated("classmethod"))
+
+
+def _is_property(function: Scope) -> bool:
+    return any("property" in str(decorator.label) for decorator in function.decorators)

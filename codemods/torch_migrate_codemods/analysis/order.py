@@ -34,5 +34,5 @@ def step_of(term: Term, around: Statement | None) -> Statement:
 
 def is_certain_in(term: Term, around: Statement | None) -> bool:
     """Whether no `if` stands between `around` and the term."""
-    chain = list(term.statement.chain())
+    chain = term.statement.chain()
     return not any(outer.kind is ast.If for outer in chain[1 : chain.index(around) if around else None])

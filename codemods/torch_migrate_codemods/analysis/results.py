@@ -3,11 +3,12 @@
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from functools import cached_property
+from typing import Final
 
 from torch_migrate_codemods.analysis import dtypes, shapes, torch_api
 from torch_migrate_codemods.analysis.calls import Calls, Operation
 from torch_migrate_codemods.analysis.flow import GETTERS
+from torch_migrate_codemods.analysis.memo import memoised
 from torch_migrate_codemods.analysis.objects import Instance, Made, Object
 from torch_migrate_codemods.analysis.terms import Op, Scope, Statement, Term
 from torch_migrate_codemods.analysis.torch_api import Effect
@@ -37,8 +38,8 @@ from torch_migrate_codemods.analysis.value import (
     sequence,
 )
 
-_BATCH = Value(Is.UNKNOWN | Is.FROM_TENSOR | DTYPES, ANY_SHAPE)
-_BY_METHOD = {
+_BATCH: Final = Value(Is.UNKNOWN | Is.FROM_TENSOR | DTYPES, ANY_SHAPE)
+_BY_METHOD: Final = {
     "parameters": sequence(PARAMETER),
     "named_parameters": sequence(sequence(TEXT, PARAMETER)),
     "modules": sequence(MODULE),
@@ -50,7 +51,7 @@ _BY_METHOD = {
     "format": TEXT,
     "join": TEXT,
 }
-_BY_NAME = {
+_BY_NAME: Final = {
     "builtins.len": INTEGER,
     "builtins.int": INTEGER,
     "builtins.float": FLOAT,
@@ -67,9 +68,18 @@ _BY_NAME = {
     "torch.nn.utils.clip_grad_norm_": Value(Is.TENSOR | Is.FLOAT, ()),
     "torch.nn.utils.clip_grad_norm": Value(Is.TENSOR | Is.FLOAT, ()),
 }
-_NUMERIC_LIBRARIES = ("math.", "time.time", "random.random", "random.uniform", "random.rand", "random.gauss")
-_PLAIN_LIBRARIES = ("scipy.", "pandas.", "sklearn.", "xml.", "requests.", "torchvision.datasets.", "torchtext.", "PIL.")
-_GRAD_SWITCHES = {"torch.no_grad": False, "torch.inference_mode": False, "torch.enable_grad": True}
+_NUMERIC_LIBRARIES: Final = ("math.", "time.time", "random.random", "random.uniform", "random.rand", "random.gauss")
+_PLAIN_LIBRARIES: Final = (
+    "scipy.",
+    "pandas.",
+    "sklearn.",
+    "xml.",
+    "requests.",
+    "torchvision.datasets.",
+    "torchtext.",
+    "PIL.",
+)
+_GRAD_SWITCHES: Final = {"torch.no_grad": False, "torch.inference_mode": False, "torch.enable_grad": True}
 
 
 class Results(ABC):
@@ -109,13 +119,13 @@ class Results(ABC):
         """False where grad is off, here or in every known caller, or is switched off for the whole file."""
         if self.is_grad_off(term):
             return False
-        switches = (call for call in term.scope.summary.module.calls if call.statement.kind is ast.Expr)
+        switches = [call for call in term.scope.summary.module.calls if call.statement.kind is ast.Expr]
         if any(call.method == "set_grad_enabled" and self._switch(call) is False for call in switches):
             return False
         callers = self.calls.callers(term.scope) if depth else []
         return not callers or any(self.may_build_graph(call, depth - 1) for call in callers)
 
-    @cached_property
+    @memoised
     def differentiates_gradients(self) -> bool:
         """Whether the project calls `backward(create_graph=...)`, after which `.grad` has a graph of its own."""
         summaries = map(self.calls.files.summary, self.calls.files.mentioning("create_graph"))
@@ -133,9 +143,9 @@ class Results(ABC):
         if operation := self.calls.operation(call):
             return self._of_operation(operation)
         callees = self.objects.of(call.args[0])
-        found = join(self._called(call, callee) for callee in callees)
+        found = join([self._called(call, callee) for callee in callees])
         functions = [function for function in self.calls.targets(call) if function.name != "__init__" or not callees]
-        found |= join(self._returned(call, function) for function in functions)
+        found |= join([self._returned(call, function) for function in functions])
         if call.method and not callees and not functions:
             found |= self._of_method(call, call.method)
         elif not callees and not functions:
@@ -149,8 +159,7 @@ class Results(ABC):
         is_forward = self.value(call.args[0]).may(Is.MODULE | Is.UNKNOWN) or call.method == "forward"
         kept = 0 if is_forward else join(map(self.value, call.args[1:])).flags & GRAPHS
         lost = (Is.NODE | Is.UNTRACED) & ~kept
-        parts = tuple(part.with_flags(0, without=lost) for part in result.parts)
-        return result.with_flags(0, without=lost)._replace(parts=parts)
+        return result.with_flags(0, without=lost).with_parts([p.with_flags(0, without=lost) for p in result.parts])
 
     def _returned(self, call: Term, function: Scope) -> Value:
         if function.is_generator:
@@ -180,7 +189,7 @@ class Results(ABC):
             return Value(flags | Is.ZERO_DIM, ()) if shapes.is_reducing_loss(layer.call) else Value(flags, ANY_SHAPE)
         if name.endswith("DataParallel") and self.objects.callees(call):
             return NOTHING
-        result = ACTIVATION._replace(shape=self.shape_after(layer, inputs[0].shape if inputs else ANY_SHAPE))
+        result = ACTIVATION.with_shape(self.shape_after(layer, inputs[0].shape if inputs else ANY_SHAPE))
         if name in torch_api.RECURRENT:
             given = inputs[0].flags if inputs else Is.TENSOR
             output = Value(given & Is.PACKED) | (result if given & ~Is.PACKED else NOTHING)
@@ -232,8 +241,8 @@ class Results(ABC):
         return found | self._of_unknown(call) if receiver.may(KINDS & ~(Is.ARRAY | Is.NUMBER)) else found
 
     def _distribution(self, term: Term) -> Term | None:
-        made = (thing for thing in self.objects.of(term) if isinstance(thing, Made))
-        return min((m.call for m in made if m.maker.startswith("torch.distributions.")), key=repr, default=None)
+        made = [thing for thing in self.objects.of(term) if isinstance(thing, Made)]
+        return min([m.call for m in made if m.maker.startswith("torch.distributions.")], key=repr, default=None)
 
     def _of_library(self, call: Term, name: str) -> Value:
         first = self.value(call.args[1]) if len(call.args) > 1 else OBJECT

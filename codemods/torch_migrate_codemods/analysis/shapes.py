@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
+from typing import Final
 
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.calls import Operation
@@ -12,22 +13,22 @@ from torch_migrate_codemods.analysis.value import ANY_SHAPE, KINDS, Is, Shape, V
 
 Evaluate = Callable[[Term], Value]
 
-_MAX_RANK = 8
-_RANKS = {"addmm": 2, "bmm": 3, "baddbmm": 3, "eye": 2, "ger": 2, "mm": 2, "nonzero": 2, "outer": 2, "t": 2}
-_RANKS |= dict.fromkeys(("addmv", "arange", "linspace", "masked_select", "mv", "randperm", "range"), 1)
-_SIZED = torch_api.words(
+_MAX_RANK: Final = 8
+_RANKS: Final = {"addmm": 2, "bmm": 3, "baddbmm": 3, "eye": 2, "ger": 2, "mm": 2, "nonzero": 2, "outer": 2, "t": 2}
+_RANKS.update(dict.fromkeys(("addmv", "arange", "linspace", "masked_select", "mv", "randperm", "range"), 1))
+_SIZED: Final = torch_api.words(
     "empty expand new new_empty new_ones new_zeros ones rand randn repeat reshape resize_ view zeros"
 )
-_LIKE_FIRST = torch_api.words(
+_LIKE_FIRST: Final = torch_api.words(
     "bernoulli detach index_add index_copy index_fill masked_scatter scatter scatter_add sort"
 )
-_SAME_RANK = torch_api.words("cat chunk gather index_select multinomial narrow permute split topk transpose")
-_SPATIAL = re.compile(r"(?i)(?:adaptive_?)?(?:conv(?:_?transpose)?|(?:max|avg|lp)_?pool|\w+pad)([123])d")
-_SHAPE_KEEPING_LAYERS = re.compile(
+_SAME_RANK: Final = torch_api.words("cat chunk gather index_select multinomial narrow permute split topk transpose")
+_SPATIAL: Final = re.compile(r"(?i)(?:adaptive_?)?(?:conv(?:_?transpose)?|(?:max|avg|lp)_?pool|\w+pad)([123])d")
+_SHAPE_KEEPING_LAYERS: Final = re.compile(
     r"(?:Batch|Instance|Layer|Group)Norm(?:\dd)?|Dropout(?:\dd)?|\w*ReLU6?|S?ELU|Sigmoid|Tanh|Hardtanh|Softplus"
     r"|(?:Log)?Softmax"
 )
-_RANK_AFTER_LAYER = {"GRU": 3, "GRUCell": 2, "LSTM": 3, "LSTMCell": 2, "RNN": 3, "RNNCell": 2}
+_RANK_AFTER_LAYER: Final = {"GRU": 3, "GRUCell": 2, "LSTM": 3, "LSTMCell": 2, "RNN": 3, "RNNCell": 2}
 
 
 def of_rank(rank: int) -> Shape:
@@ -183,6 +184,6 @@ def of_operation(operation: Operation, first: Value, value: Evaluate) -> Shape |
     return first.shape if first.shape in (None, ()) and name == "squeeze" else ANY_SHAPE
 
 
-_BROADCASTING = torch_api.words(
+_BROADCASTING: Final = torch_api.words(
     "add addcdiv addcmul atan2 div eq fmod ge gt le lerp lt maximum minimum mul ne pow remainder sub where"
 )

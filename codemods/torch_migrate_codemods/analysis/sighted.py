@@ -6,6 +6,7 @@ where the source does tell, it is believed: a number may be a 0-dim tensor by no
 
 from collections.abc import Callable, Mapping
 from functools import cache
+from typing import Final
 
 from torch_migrate_codemods.analysis.evaluate import Evaluator
 from torch_migrate_codemods.analysis.terms import Op, Span, Term
@@ -22,8 +23,8 @@ from torch_migrate_codemods.analysis.value import (
     Value,
 )
 
-_NUMERIC = Is.TENSOR | Is.NUMBER
-_MASKS = Is.BOOL | Is.BYTE
+_NUMERIC: Final = Is.TENSOR | Is.NUMBER
+_MASKS: Final = Is.BOOL | Is.BYTE
 
 Evidence = Callable[[str], Mapping[Span, Value]]
 """For a file, what a run saw in its expressions."""
@@ -36,10 +37,10 @@ class GuidedEvaluator(Evaluator):
 
     def value(self, term: Term) -> Value:
         """Each read of a variable has evidence of its own."""
-        return self._values(term) if term.op is Op.NAME else super().value(term)
+        return self._values.ask(term) if term.op is Op.NAME else super().value(term)
 
     def _evaluate(self, term: Term) -> Value:
-        is_expression = term.scope.summary.at.get(term.span) is term
+        is_expression = term.scope.summary.at(term.span) is term
         seen = self._evidence(term.path).get(term.span) if is_expression else None
         return _refined(super()._evaluate(term), seen, self._unguided.value(term))
 
@@ -68,7 +69,7 @@ def _narrowed(inferred: Value, seen: Value) -> Value:
         is_open = inferred.may(Is.UNKNOWN) or (inferred.may(_NUMERIC) and not inferred.may(seen.flags & KINDS))
         if not is_open or inferred.may(Is.BOX | Is.SEQUENCE | Is.SETTINGS):
             return inferred
-        return seen._replace(parts=tuple(part.with_flags(inferred.flags & GRAPHS) for part in seen.parts))
+        return seen.with_parts([part.with_flags(inferred.flags & GRAPHS) for part in seen.parts])
     if not inferred.may(_NUMERIC | Is.UNKNOWN):
         return inferred
     kinds, shape = _kinds(inferred, seen), _shape(inferred, seen)

@@ -1,25 +1,31 @@
 """Answer questions that depend on each other in cycles, computing only what is asked for."""
 
-from collections import deque
-from collections.abc import Callable, Hashable
-from typing import Any, Generic, TypeVar
+from __future__ import annotations
 
-from torch_migrate_codemods.analysis.terms import Term
+from collections.abc import Callable, Hashable
+from typing import Any, Final, Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
-_MAX_DEPTH = 60
+_MAX_DEPTH: Final = 60
 """Deeper questions wait in the queue, so that a long chain of assignments cannot exhaust the stack."""
 
 
 class _Cell:
-    __slots__ = ("key", "query", "queued", "readers", "value")
+    """A question whose answer may still grow."""
 
-    def __init__(self, query: "Query[Any, Any]", key: Hashable) -> None:
-        self.query, self.key, self.value, self.queued = query, key, query.bottom, False
-        self.readers: dict[_Cell, None] | None = {}
-        """The cells to compute again when this one grows; None once its value is final."""
+    __slots__ = ("is_queued", "is_tentative", "key", "query", "readers", "value")
+
+    def __init__(self, query: Query[Any, Any], key: Any) -> None:
+        self.query = query
+        self.key = key
+        self.value = query.bottom
+        self.is_queued = False
+        self.is_tentative = True
+        """Whether it is yet to be computed, or rests on an answer that may grow."""
+        self.readers: dict[_Cell, None] = {}
+        """The cells to compute again when this one grows."""
 
 
 class Solver:
@@ -30,80 +36,83 @@ class Solver:
     """
 
     def __init__(self) -> None:
+        self._queries: list[Query[Any, Any]] = []
         self._active: list[_Cell] = []
-        self._queue: deque[_Cell] = deque()
-        self._open: list[_Cell] = []
+        self._queue: list[_Cell] = []
 
-    def ask(self, query: "Query[K, V]", key: K) -> V:
+    def query(self, compute: Callable[[K], V], bottom: V) -> Query[K, V]:
+        """A memoised function whose results start at `bottom` and are joined with `|`."""
+        query = Query(self, compute, bottom)
+        self._queries.append(query)
+        return query
+
+    def ask(self, query: Query[Any, Any], key: Any) -> Any:
         cell = query.cells.get(key)
         if cell is None:
             cell = query.cells[key] = _Cell(query, key)
-            self._open.append(cell)
             if not self._active:
                 self._solve(cell)
-            elif len(self._active) < _MAX_DEPTH:
+                return cell.value
+            if len(self._active) < _MAX_DEPTH:
                 self._compute(cell)
+                if not cell.is_tentative:
+                    return cell.value
             else:
                 self._enqueue(cell)
-        if cell.readers is not None:
-            cell.readers[self._active[-1]] = None
-        value: V = cell.value
-        return value
+        reader = self._active[-1]
+        reader.is_tentative = True
+        cell.readers[reader] = None
+        return cell.value
 
     def _solve(self, first: _Cell) -> None:
         try:
             self._compute(first)
-            while self._queue:
-                cell = self._queue.popleft()
-                cell.queued = False
+            for cell in self._queue:
+                cell.is_queued = False
                 self._compute(cell)
-        except BaseException:
-            for cell in self._open:
-                del cell.query.cells[cell.key]
+            for query in self._queries:
+                for cell in query.cells.values():
+                    query.answers[cell.key] = cell.value
+                    cell.readers.clear()
+        finally:
             self._active.clear()
             self._queue.clear()
-            raise
-        finally:
-            for cell in self._open:
-                cell.readers = None
-            self._open.clear()
+            for query in self._queries:
+                query.cells.clear()
 
     def _compute(self, cell: _Cell) -> None:
+        query, before = cell.query, cell.value
+        cell.is_tentative = False
         self._active.append(cell)
-        value = cell.value | cell.query.compute(cell.key)
+        value = query.compute(cell.key)
         self._active.pop()
-        if value != cell.value:
-            cell.value = value
-            for reader in cell.readers or ():
+        cell.value = value if before is query.bottom else before | value
+        if cell.readers and cell.value != before:
+            for reader in cell.readers:
                 self._enqueue(reader)
+        if not cell.is_tentative:
+            query.answers[cell.key] = cell.value
+            query.cells.pop(cell.key, None)
 
     def _enqueue(self, cell: _Cell) -> None:
-        if not cell.queued:
-            cell.queued = True
+        if not cell.is_queued:
+            cell.is_queued = True
             self._queue.append(cell)
 
 
 class Query(Generic[K, V]):
-    """A memoised function whose results start at `bottom` and are joined with `|`."""
-
     def __init__(self, solver: Solver, compute: Callable[[K], V], bottom: V) -> None:
-        self.solver, self.compute, self.bottom = solver, compute, bottom
+        self.solver = solver
+        self.compute = compute
+        self.bottom = bottom
+        self.answers: dict[K, V] = {}
         self.cells: dict[K, _Cell] = {}
 
-    def __call__(self, key: K) -> V:
-        cell = self.cells.get(key)
-        if cell is not None and cell.readers is None:
-            value: V = cell.value
-            return value
-        return self.solver.ask(self, key)
+    def ask(self, key: K) -> V:
+        answer = self.answers.get(key)
+        return self.solver.ask(self, key) if answer is None else answer
 
 
-class SourceQuery(Query[Term, V]):
-    """A query whose answer for a variable is that for the expression that it names, so that one cell serves both."""
-
-    def __call__(self, key: Term) -> V:
-        cell = self.cells.get(key.source)
-        if cell is not None and cell.readers is None:
-            value: V = cell.value
-            return value
-        return self.solver.ask(self, key.source)
+def union(one: frozenset[K], other: frozenset[K]) -> frozenset[K]:
+    """Most terms only pass an answer on, and so can share it."""
+    return one if not other or one is other else one | other if one else other

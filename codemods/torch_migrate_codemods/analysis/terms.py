@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 Span = tuple[int, int, int, int]
 """Line, column, end line and end column, as `ast` counts them."""
@@ -50,25 +46,27 @@ class Op:
     OPAQUE: Final = "OPAQUE"  # operands
 
 
-@dataclass(eq=False, slots=True)
 class Statement:
     """A statement's place in the control flow of its scope."""
 
-    kind: type[ast.AST]
-    span: Span
-    scope: Scope
-    parent: Statement | None
-    arm: str
-    """The field of the parent that holds it, such as `body` or `orelse`."""
-    heads: tuple[Term, ...] = ()
-    """The test of an `if` or `while`, or the managers of a `with`."""
+    __slots__ = ("arm", "heads", "kind", "parent", "scope", "span")
 
-    def chain(self) -> Iterator[Statement]:
+    def __init__(self, kind: type[ast.AST], span: Span, scope: Scope, parent: Statement | None, arm: str) -> None:
+        self.kind = kind
+        self.span = span
+        self.scope = scope
+        self.parent = parent
+        self.arm = arm
+        """The field of the parent that holds it, such as `body` or `orelse`."""
+        self.heads: tuple[Term, ...] = ()
+        """The test of an `if` or `while`, or the managers of a `with`."""
+
+    def chain(self) -> list[Statement]:
         """This statement and those around it, from the inside out."""
-        current: Statement | None = self
-        while current:
-            yield current
-            current = current.parent
+        found = [self]
+        while parent := found[-1].parent:
+            found.append(parent)
+        return found
 
     @property
     def is_loop(self) -> bool:
@@ -94,8 +92,12 @@ class Term:
     def __init__(
         self, op: str, label: Any, args: tuple[Term, ...], statement: Statement, span: Span, order: int
     ) -> None:
-        self.op, self.label, self.args, self.span = op, label, args, span
-        self.statement, self.scope = statement, statement.scope
+        self.op = op
+        self.label = label
+        self.args = args
+        self.span = span
+        self.statement = statement
+        self.scope = statement.scope
         self.order = order
         """Rises in the order of evaluation within a scope."""
         self.method: str | None = args[0].label if op is Op.CALL and args[0].op is Op.ATTR else None
@@ -149,8 +151,7 @@ def place(term: Term) -> tuple[str, int]:
     return term.path, term.order
 
 
-@dataclass(slots=True)
-class Parameter:
+class Parameter(NamedTuple):
     term: Term
     kind: str
     """`positional`, `keyword`, `*` or `**`."""
@@ -158,51 +159,34 @@ class Parameter:
     annotation: Term | None
 
 
-@dataclass(eq=False, repr=False)
 class Scope:
     """A module, class, function or lambda."""
 
-    kind: type[ast.AST]
-    name: str
-    summary: Summary
-    parent: Scope | None
-    definition: Term | None = None
-    bases: tuple[Term, ...] = ()
-    decorators: tuple[Term, ...] = ()
-    parameters: dict[str, Parameter] = field(default_factory=dict)
-    terms: list[Term] = field(default_factory=list)
-    bindings: dict[str, list[Term]] = field(default_factory=dict)
-    """Every assignment to each of its variables, including those made through `global` and `nonlocal`."""
-    declared: dict[str, type[ast.AST]] = field(default_factory=dict)
-    """The names in its `global` and `nonlocal` statements."""
-
-    @cached_property
-    def is_class(self) -> bool:
-        return self.kind is ast.ClassDef
-
-    @cached_property
-    def owner(self) -> Scope | None:
+    def __init__(self, kind: type[ast.AST], name: str, summary: Summary, parent: Scope | None) -> None:
+        self.kind = kind
+        self.name = name
+        self.summary = summary
+        self.parent = parent
+        self.is_class = kind is ast.ClassDef
+        self.owner = parent if parent and parent.is_class and not self.is_class else None
         """The class of a method."""
-        return self.parent if self.parent and self.parent.is_class and not self.is_class else None
+        self.definition: Term | None = None
+        self.bases: tuple[Term, ...] = ()
+        self.decorators: tuple[Term, ...] = ()
+        self.parameters: dict[str, Parameter] = {}
+        self.this: Term | None = None
+        """A method's `self` or `cls`."""
+        self.terms: list[Term] = []
+        self.calls: list[Term] = []
+        self.results: list[Term] = []
+        """Its yields if it is a generator, else its returns."""
+        self.bindings: dict[str, list[Term]] = {}
+        """Every assignment to each of its variables, including those made through `global` and `nonlocal`."""
+        self.declared: dict[str, type[ast.AST]] = {}
+        """The names in its `global` and `nonlocal` statements."""
 
     def is_decorated(self, name: str) -> bool:
         return any(decorator.label == name for decorator in self.decorators)
-
-    @cached_property
-    def this(self) -> Term | None:
-        """A method's `self` or `cls`."""
-        first = next(iter(self.parameters.values()), None)
-        is_bound = self.owner and not self.is_decorated("staticmethod")
-        return first.term if first and is_bound and first.kind == "positional" else None
-
-    @cached_property
-    def calls(self) -> list[Term]:
-        return [term for term in self.terms if term.op is Op.CALL]
-
-    @cached_property
-    def results(self) -> list[Term]:
-        """Its yields if it is a generator, else its returns."""
-        return [t for t in self.terms if t.op is Op.YIELD] or [t for t in self.terms if t.op is Op.RETURN]
 
     @property
     def is_generator(self) -> bool:
@@ -232,19 +216,12 @@ class Summary:
         self.scopes = [self.module]
         self.terms: list[Term] = []
         self.star_imports: list[Term] = []
-
-    @cached_property
-    def named(self) -> dict[str, list[Term]]:
+        self.named: dict[str, list[Term]] = {}
         """The terms that read, import or store an attribute under each identifier."""
-        named = defaultdict(list)
-        for term in self.terms:
-            if term.op in (Op.NAME, Op.UNSET, Op.ATTR, Op.SET_ATTR):
-                named[term.label].append(term)
-            elif term.op is Op.IMPORT and term.label[2]:
-                named[term.label[2]].append(term)
-        return named
+        self._by_span: dict[Span, Term] = {}
 
-    @cached_property
-    def at(self) -> dict[Span, Term]:
-        """The term of each expression. Of those that share a span, the last one made is the expression itself."""
-        return {term.span: term for term in self.terms}
+    def at(self, span: Span) -> Term | None:
+        """The term of an expression. Of those that share a span, the last one made is the expression itself."""
+        if not self._by_span:
+            self._by_span = {term.span: term for term in self.terms}
+        return self._by_span.get(span)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import reduce
 from itertools import zip_longest
-from operator import or_
-from typing import Final, NamedTuple
+from typing import Final
 
 Flags = int
 """Some of `Is`, which is no `enum.Flag` because that would double the time of an analysis."""
@@ -50,46 +48,62 @@ class Is:
     STRIDED: Final = 1 << 27  # seen by a run to be not contiguous
 
 
-KINDS = Is.FLOAT - 1
-DTYPES = Is.FLOAT | Is.INTEGER | Is.MASK
-TYPING = DTYPES | Is.BOOL | Is.BYTE | Is.LONG
-SCALARS = Is.ZERO_DIM | Is.ELEMENT
-GRAPHS = Is.LEAF | Is.NODE | Is.UNTRACED
+KINDS: Final = Is.FLOAT - 1
+DTYPES: Final = Is.FLOAT | Is.INTEGER | Is.MASK
+TYPING: Final = DTYPES | Is.BOOL | Is.BYTE | Is.LONG
+SCALARS: Final = Is.ZERO_DIM | Is.ELEMENT
+GRAPHS: Final = Is.LEAF | Is.NODE | Is.UNTRACED
 
 Shape = tuple[int | None, ...]
 """A size for each dimension, or None for one that is not known."""
-ANY_SHAPE: Shape = (-1,)
+ANY_SHAPE: Final[Shape] = (-1,)
 """Not even the rank is known."""
 
 
 def join_shapes(one: Shape | None, other: Shape | None) -> Shape | None:
-    if one is None or other is None or one == other:
-        return other if one is None else one
+    if one is None:
+        return other
+    if other is None or one is ANY_SHAPE or one == other:
+        return one
     if len(one) != len(other) or ANY_SHAPE in (one, other):
         return ANY_SHAPE
-    return tuple(a if a == b else None for a, b in zip(one, other, strict=True))
+    return tuple([a if a == b else None for a, b in zip(one, other, strict=True)])
 
 
-class Value(NamedTuple):
-    flags: Flags = 0
-    shape: Shape | None = None
-    """On today's torch. None for a value that has no shape."""
-    parts: tuple[Value, ...] = ()
-    """The items of a SEQUENCE by position; a single part stands for all of them."""
+class Value:
+    """It is never changed."""
+
+    __slots__ = ("flags", "parts", "shape")
+
+    def __init__(self, flags: Flags = 0, shape: Shape | None = None, parts: tuple[Value, ...] = ()) -> None:
+        self.flags = flags
+        self.shape = shape
+        """On today's torch. None for a value that has no shape."""
+        self.parts = parts
+        """The items of a SEQUENCE by position; a single part stands for all of them."""
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Value):
+            return False
+        return self.flags == other.flags and self.shape == other.shape and self.parts == other.parts
+
+    def __hash__(self) -> int:
+        return hash((self.flags, self.shape, self.parts))
+
+    def __repr__(self) -> str:
+        return f"Value({self.flags:#x}, {self.shape}, {self.parts})"
 
     def __or__(self, other: Value) -> Value:
-        if other is NOTHING or other == self:
+        if other is NOTHING or other is self:
             return self
         if self is NOTHING:
             return other
-        if not self.parts and not other.parts:
-            return Value(self.flags | other.flags, join_shapes(self.shape, other.shape))
-        pairs = zip_longest(
-            self.parts,
-            other.parts,
-            fillvalue=self.parts[-1] | other.parts[-1] if self.parts and other.parts else NOTHING,
-        )
-        return Value(self.flags | other.flags, join_shapes(self.shape, other.shape), tuple(a | b for a, b in pairs))
+        flags, shape = self.flags | other.flags, join_shapes(self.shape, other.shape)
+        if not self.parts or not other.parts:
+            is_same = flags == self.flags and shape is self.shape and not other.parts
+            return self if is_same else Value(flags, shape, self.parts or other.parts)
+        pairs = zip_longest(self.parts, other.parts, fillvalue=self.parts[-1] | other.parts[-1])
+        return Value(flags, shape, tuple([a | b for a, b in pairs]))
 
     def may(self, flags: Flags) -> bool:
         return self.flags & flags != 0
@@ -105,6 +119,12 @@ class Value(NamedTuple):
 
     def with_flags(self, flags: Flags, *, without: Flags = 0) -> Value:
         return Value(self.flags & ~without | flags, self.shape, self.parts)
+
+    def with_shape(self, shape: Shape | None) -> Value:
+        return Value(self.flags, shape, self.parts)
+
+    def with_parts(self, parts: Iterable[Value]) -> Value:
+        return Value(self.flags, self.shape, tuple(parts))
 
     @property
     def is_tensor(self) -> bool:
@@ -148,23 +168,26 @@ class Value(NamedTuple):
 
 
 def join(values: Iterable[Value]) -> Value:
-    return reduce(or_, values, NOTHING)
+    joined = NOTHING
+    for value in values:
+        joined |= value
+    return joined
 
 
 def sequence(*parts: Value) -> Value:
     return Value(Is.SEQUENCE, None, parts)
 
 
-NOTHING = Value()
-UNKNOWN = Value(Is.UNKNOWN | Is.UNTRACED | DTYPES, ANY_SHAPE)
-NUMBER = Value(Is.NUMBER | Is.FLOAT | Is.INTEGER, ())
-INTEGER = Value(Is.NUMBER | Is.INTEGER, ())
-FLOAT = Value(Is.NUMBER | Is.FLOAT, ())
-TRUTH = Value(Is.NUMBER | Is.MASK, ())
-TEXT = Value(Is.TEXT)
-OBJECT = Value(Is.OBJECT)
-MODULE = Value(Is.MODULE)
-ARRAY = Value(Is.ARRAY | DTYPES, ANY_SHAPE)
-TENSOR = Value(Is.TENSOR | Is.UNTRACED | DTYPES, ANY_SHAPE)
-PARAMETER = Value(Is.TENSOR | Is.LEAF | Is.FLOAT, ANY_SHAPE)
-ACTIVATION = Value(Is.TENSOR | Is.NODE | Is.FLOAT, ANY_SHAPE)
+NOTHING: Final = Value()
+UNKNOWN: Final = Value(Is.UNKNOWN | Is.UNTRACED | DTYPES, ANY_SHAPE)
+NUMBER: Final = Value(Is.NUMBER | Is.FLOAT | Is.INTEGER, ())
+INTEGER: Final = Value(Is.NUMBER | Is.INTEGER, ())
+FLOAT: Final = Value(Is.NUMBER | Is.FLOAT, ())
+TRUTH: Final = Value(Is.NUMBER | Is.MASK, ())
+TEXT: Final = Value(Is.TEXT)
+OBJECT: Final = Value(Is.OBJECT)
+MODULE: Final = Value(Is.MODULE)
+ARRAY: Final = Value(Is.ARRAY | DTYPES, ANY_SHAPE)
+TENSOR: Final = Value(Is.TENSOR | Is.UNTRACED | DTYPES, ANY_SHAPE)
+PARAMETER: Final = Value(Is.TENSOR | Is.LEAF | Is.FLOAT, ANY_SHAPE)
+ACTIVATION: Final = Value(Is.TENSOR | Is.NODE | Is.FLOAT, ANY_SHAPE)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from torch_migrate_codemods.analysis.calls import Calls
 from torch_migrate_codemods.analysis.code import Project
-from torch_migrate_codemods.analysis.flow import Nesting, Reach, Use, follow
+from torch_migrate_codemods.analysis.flow import Flow, Nesting, Reach, Use
 from torch_migrate_codemods.analysis.terms import Op, Scope, Statement, Term
 from torch_migrate_codemods.analysis.torch_api import Effect
 from torch_migrate_codemods.analysis.value import Is
@@ -107,7 +107,7 @@ class Trace:
         """Place the uses within one function, and give the calls that the value is returned to."""
         start, condition = frame.start, frame.condition
         links = _Links(self.calls, start.scope, enters_models=self.enters_models)
-        reach = follow(links, [start], self._onward, nesting=frame.nesting, leave=False)
+        reach = Flow(links, self._onward, leave=False).follow([start], nesting=frame.nesting)
         self._leaves_sight |= links.was_cut
         self.harm.volatile |= reach.holders
         guard = switches.guard_of(start, reach, self.project)

@@ -27,7 +27,7 @@ def assigned_column(node: ast.Assign, code: Code) -> Finding | None:
     if not (tensor.is_tensor and value.is_tensor and value.rank == 2):
         return None
     index = code.value(target.slice)
-    places = tensor._replace(shape=shapes.indexed(tensor.shape, code.term(target.slice), code.value))
+    places = tensor.with_shape(shapes.indexed(tensor.shape, code.term(target.slice), code.value))
     if places.rank != 1 and not (tensor.rank == 1 and index.is_tensor and index.is_mask):
         return None
     fix = safe("flatten it", replace(node.value, "{}.flatten()", node.value))

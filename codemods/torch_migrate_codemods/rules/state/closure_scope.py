@@ -71,7 +71,7 @@ def _outer_binding(name: str, scope: Scope, *, with_module: bool = False) -> Ter
 def _first_use(name: str, scope: Scope) -> Term | None:
     """A read of a variable that comes before every assignment to it, and that no `if` guards."""
     first = next((term for term in scope.terms if term.op in (Op.NAME, Op.BIND) and term.label == name), None)
-    is_guarded = first and any(outer.kind in (ast.If, ast.Try) for outer in list(first.statement.chain())[1:])
+    is_guarded = first and any(outer.kind in (ast.If, ast.Try) for outer in first.statement.chain()[1:])
     return first if first and first.op is Op.NAME and not is_guarded else None
 
 
