@@ -75,10 +75,15 @@ def check(code: Code, rules: Sequence[Rule], *, fixing: bool = False) -> list[Di
     document = code.document
     silenced, notes = markers.suppressions(document), list(markers.notes(document))
     found: list[Diagnostic] = []
+    aliases = code.project.files.aliases
     for rule in rules:
+        nodes = document.index.select(rule.on, aliases(rule.named)) if rule.needs in document.text else []
+        results = _run(rule, nodes, code, fixing) if nodes else []
+        if not results and not notes:
+            continue
         notes_at = {note.statement_line: note for note in notes if note.code == rule.code}
         unclaimed = dict(notes_at)
-        for finding, diagnostic in _run(rule, code, fixing):
+        for finding, diagnostic in results:
             anchor = diagnostic.line if finding.node is document.tree else document.first_line(finding.node)
             unclaimed.pop(anchor, None)
             lines = (markers.WHOLE_FILE, *range(diagnostic.line, diagnostic.end_line + 1))
@@ -123,18 +128,15 @@ def _of_note(note: markers.Note, rule: Rule, document: Document) -> Diagnostic:
     return Diagnostic(*place, rule, note.message, Safety.MANUAL, "settle it and delete this comment", source)
 
 
-def _run(rule: Rule, code: Code, fixing: bool) -> list[tuple[Finding, Diagnostic]]:
-    node: ast.AST = code.document.tree
+def _run(rule: Rule, nodes: list[ast.AST], code: Code, fixing: bool) -> list[tuple[Finding, Diagnostic]]:
     check, found = rule.check, []
-    names = code.project.files.aliases(rule.named)
-    try:
-        for kind in rule.on:
-            for node in code.document.nodes_named(kind, names) if names else code.document.nodes(kind):
-                if result := check(node, code):
-                    for finding in [result] if isinstance(result, Finding) else result:
-                        found.append((finding, _describe(finding, rule, code.document, fixing)))
-    except Exception as error:
-        raise RuleCrash(rule, getattr(node, "lineno", 1), error) from error
+    for node in nodes:
+        try:
+            if result := check(node, code):
+                for finding in [result] if isinstance(result, Finding) else result:
+                    found.append((finding, _describe(finding, rule, code.document, fixing)))
+        except Exception as error:
+            raise RuleCrash(rule, getattr(node, "lineno", 1), error) from error
     return found
 
 

@@ -44,6 +44,8 @@ class Rule:
     check: Check
     named: frozenset[str] = frozenset()
     """If given, the check is spared the names, attributes, calls and keywords that are called something else."""
+    needs: str = ""
+    """The check is spared the files that lack this text."""
 
     def __reduce__(self) -> tuple[Callable[[str], "Rule"], tuple[str]]:
         """There is one object for each rule, also after a trip to another process."""
@@ -79,15 +81,15 @@ def rule(
     stage: Stage = Stage.IDIOMS,
     symptoms: tuple[Symptom, ...] = (),
     named: Iterable[str] = (),
+    needs: str = "",
 ) -> Callable[[C], C]:
     """Register a check, to be called on each node of the given types. Its docstring is its documentation."""
 
     def register(check: C) -> C:
         if code in _RULES:
             raise ValueError(f"two rules have the code {code}")
-        _RULES[code] = Rule(
-            code, name, on if isinstance(on, tuple) else (on,), stage, symptoms, check, frozenset(named)
-        )
+        kinds = on if isinstance(on, tuple) else (on,)
+        _RULES[code] = Rule(code, name, kinds, stage, symptoms, check, frozenset(named), needs)
         return check
 
     return register

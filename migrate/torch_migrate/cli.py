@@ -7,10 +7,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from torch_migrate.arguments import Parser, parse
 from torch_migrate.errors import Exit, UsageError
 from torch_migrate.report.plain import printable
-from torch_migrate.run import run
 from torch_migrate_codemods.syntax.parse import room_to_recurse
 
 _INTERRUPTED = 130
@@ -47,6 +45,12 @@ def _flush_or_drop_output() -> None:
 
 def _dispatch(arguments: list[str]) -> int:
     command, rest = arguments[0] if arguments else "", arguments[1:]
+    # An analysis is millions of small objects that stay in use. Searching them for garbage would add a tenth to its
+    # time, and so would taking them apart at the exit.
+    gc.set_threshold(5_000_000, 2, 2)
+    atexit.register(gc.freeze)
+    from torch_migrate.arguments import Parser, parse
+
     if command in ("verify", "legacy"):
         from torch_migrate.verify import commands
 
@@ -58,7 +62,6 @@ def _dispatch(arguments: list[str]) -> int:
         parser.add_argument("query", nargs="*", help="a rule's code, prefix or name, or the text of a torch error")
         print(*explain(" ".join(parser.parse_args(rest).query)), sep="\n")
         return Exit.CLEAN
-    # Summaries are many small objects that live to the end; collecting less often saves a third of the time.
-    gc.set_threshold(200_000, 50, 100)
-    atexit.register(gc.freeze)  # Or Python would spend a tenth of the time on taking them apart at its exit.
+    from torch_migrate.run import run
+
     return run(parse(arguments))

@@ -40,7 +40,7 @@ class Candidates(CallGraph):
 
     @memoised
     def methods_named(self, name: str) -> list[Scope]:
-        summaries = map(self.files.summary, self.files.mentioning(name))
+        summaries = self.files.summaries_with(name)
         return [scope for summary in summaries for scope in summary.scopes if scope.name == name and scope.owner]
 
     @memoised
@@ -66,7 +66,7 @@ class Candidates(CallGraph):
         """A class and its descendants."""
         family = [cls]
         for member in family:
-            summaries = map(self.files.summary, self.files.mentioning(member.name))
+            summaries = self.files.summaries_with(member.name)
             heirs = [s for summary in summaries for s in summary.scopes if s.bases and s not in family]
             family += [heir for heir in heirs if cls in self.names.lineage(heir)]
         return family

@@ -4,17 +4,16 @@ import posixpath
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from torch_migrate_codemods.analysis.lower import summarise
+from torch_migrate_codemods.analysis.memo import memoised
 from torch_migrate_codemods.analysis.terms import Summary, Term
+from torch_migrate_codemods.analysis.words import Words
 from torch_migrate_codemods.syntax.document import Document
 from torch_migrate_codemods.syntax.parse import ParseError
 
-_WORD = re.compile(r"[^\W\d]\w*")
-_IMPORTED_AS = re.compile(r"\b(\w+) +as +(\w+)")
-_ASSIGNED = re.compile(r"[ \t]*(\w+) *= *(?:\w+\.)*(\w+)[ \t]*(?:#|$)")
 _TORCH_IMPORT = re.compile(r"(?m)(?:^|[;:])[ \t]*(?:from|import)[ \t][\w, .]*\btorch(?:vision|text|net)?\b")
 _NEVER_LOCAL = {"torch", "numpy"}
 _CHARACTERS_KEPT = 2_000_000
@@ -27,7 +26,6 @@ class Files:
         self.texts = dict(texts)
         self.origins: dict[str, Sequence[int] | None] = {}
         self._summaries: dict[str, Summary] = {}
-        self._aliases: dict[str | frozenset[str], set[str]] = {}
         self._documents: dict[str, Document] = {}
         self._size = 0
 
@@ -42,8 +40,7 @@ class Files:
         self.origins[document.path] = document.origins
         self._summaries.pop(document.path, None)
         self._keep(document)
-        for word in set(_WORD.findall(document.text)):
-            self._words[word].add(document.path)
+        self.words.add(document.path, document.text)
 
     def document(self, path: str) -> Document:
         """The file's syntax tree, or ParseError. Only the latest are kept: trees are large."""
@@ -67,48 +64,31 @@ class Files:
         return self._summaries[path]
 
     @cached_property
-    def _words(self) -> dict[str, set[str]]:
-        words = defaultdict(set)
-        for path, text in self.texts.items():
-            for word in set(_WORD.findall(text)):
-                words[word].add(path)
-        return words
+    def words(self) -> Words:
+        return Words(self.texts)
 
     def mentioning(self, word: str) -> list[str]:
-        return sorted(self._words.get(word, ()))
+        return self.words.mentioning(word)
 
     def aliases(self, words: str | frozenset[str]) -> set[str]:
-        """Some words, and the names that `import ... as` or a plain assignment may give to what they name."""
-        if words not in self._aliases:
-            given = {words} if isinstance(words, str) else set(words)
-            self._aliases[words] = given.union(*(self._renamings.get(word, ()) for word in given))
-        return self._aliases[words]
+        return self.words.aliases(words)
 
-    @cached_property
-    def _renamings(self) -> dict[str, set[str]]:
-        found = defaultdict(set)
-        for text in self.texts.values():
-            for line in text.split("\n"):
-                if " as " in line:
-                    for old, new in _IMPORTED_AS.findall(line):
-                        found[old].add(new)
-                elif match := _ASSIGNED.match(line):
-                    found[match[2]].add(match[1])
-        return found
+    def summaries_with(self, word: str) -> list[Summary]:
+        known = self._summaries
+        return [known.get(path) or self.summary(path) for path in self.words.mentioning(word)]
 
-    def named(self, name: str) -> Iterator[Term]:
+    def named(self, name: str) -> list[Term]:
         """Every term in the project that reads or stores something called `name`."""
-        for path in self.mentioning(name):
-            yield from self.summary(path).named.get(name, ())
+        return [term for summary in self.summaries_with(name) for term in summary.named.get(name, ())]
 
     def importers(self, path: str, name: str) -> list[str]:
         """The other files that could be importing `name` from this one."""
-        naming = self._words.get(posixpath.basename(module_of(path)), set()) | self._star_importers
+        naming = {*self.mentioning(posixpath.basename(module_of(path))), *self._star_importers}
         return [other for other in self.mentioning(name) if other != path and other in naming]
 
     @cached_property
     def _star_importers(self) -> set[str]:
-        return {path for path, text in self.texts.items() if re.search(r"import\s*\*", text)}
+        return {path for path, text in self.texts.items() if "*" in text and re.search(r"import\s*\*", text)}
 
     # Modules are named by their path without the suffix, packages by their folder.
 
@@ -127,12 +107,15 @@ class Files:
     def has_module(self, module: str) -> bool:
         return module in self._modules.get(posixpath.basename(module), ())
 
+    @memoised
     def path_of(self, module: str) -> str | None:
         return next((p for p in (posixpath.join(module, "__init__.py"), module + ".py") if p in self.texts), None)
 
+    @memoised
     def in_package(self, path: str) -> bool:
         return posixpath.join(posixpath.dirname(path), "__init__.py") in self.texts
 
+    @memoised
     def resolve(self, importer: str, level: int, dotted: str) -> str | None:
         """The project module that an import statement names, or None for an outside one."""
         if dotted.partition(".")[0] in sys.stdlib_module_names and not level and self.in_package(importer):
@@ -141,18 +124,21 @@ class Files:
 
     def candidates(self, importer: str, level: int, dotted: str) -> list[str]:
         """The likeliest module of that name, and then the others that lie in the folders above the importer."""
-        folder, parts = posixpath.dirname(importer), dotted.split(".")
+        parts = dotted.split(".")
+        if not level and (parts[0] in _NEVER_LOCAL or parts[0] not in self._modules):
+            return []
+        folder = posixpath.dirname(importer)
         if level:
             for _ in range(level - 1):
                 folder = posixpath.dirname(folder)
             return [posixpath.join(folder, *parts).rstrip("/")]
         found = []
-        for top in () if parts[0] in _NEVER_LOCAL else self._modules.get(parts[0], ()):
+        for top in self._modules[parts[0]]:
             base, module = posixpath.dirname(top), "/".join([top, *parts[1:]])
             is_above = base == "" or importer.startswith(base + "/")
             is_importable = base == folder or not self.in_package(top)
             if self.has_module(module) and is_importable and (is_above or self.path_of(top)):
-                shared = len(posixpath.commonpath([base, folder]))
+                shared = len(base if is_above else posixpath.commonpath([base, folder]))
                 found.append((module == module_of(importer), -shared, len(base), module, is_above))
         return [module for rank, (*_, module, is_above) in enumerate(sorted(found)) if is_above or not rank]
 

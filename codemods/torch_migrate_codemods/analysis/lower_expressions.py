@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Final
 
 from torch_migrate_codemods.analysis.terms import Op, Scope, Statement, Summary, Term, span_of
+from torch_migrate_codemods.syntax.index import children
 
 Environment = dict[str, Term]
 """The definition that currently reaches each variable, and each attribute of `self` (as `.name`)."""
@@ -39,7 +40,7 @@ class ExpressionLowering(ABC):
         return tuple([self.expression(node) for node in nodes if node])
 
     def operands(self, node: ast.AST) -> tuple[Term, ...]:
-        return self.expressions([child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)])
+        return self.expressions([child for child in children(node) if isinstance(child, ast.expr)])
 
     def opaque(self, node: ast.expr) -> Term:
         return self.add(Op.OPAQUE, None, self.operands(node), node)

@@ -128,7 +128,7 @@ class Results(ABC):
     @memoised
     def differentiates_gradients(self) -> bool:
         """Whether the project calls `backward(create_graph=...)`, after which `.grad` has a graph of its own."""
-        summaries = map(self.calls.files.summary, self.calls.files.mentioning("create_graph"))
+        summaries = self.calls.files.summaries_with("create_graph")
         return any(t.method == "backward" and "create_graph" in t.label for s in summaries for t in s.terms)
 
     @staticmethod

@@ -4,31 +4,18 @@ import ast
 import io
 import re
 import tokenize
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence, Set
-from functools import cache, cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate
-from operator import attrgetter
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from torch_migrate_codemods.syntax.index import Index
+from torch_migrate_codemods.syntax.index import identifier as identifier
 from torch_migrate_codemods.syntax.parse import Parsed, parse, parse_python3
 
 N = TypeVar("N", bound=ast.AST)
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_NAMES: dict[type[ast.AST], Callable[[Any], str]] = {
-    ast.Name: attrgetter("id"),
-    ast.Attribute: attrgetter("attr"),
-    ast.Call: lambda call: identifier(call.func),
-    ast.keyword: attrgetter("arg"),
-    ast.arg: attrgetter("arg"),
-}
-
-
-@cache
-def _child_fields(fields: tuple[str, ...]) -> list[str]:
-    """Those that can hold a node with a position."""
-    return [name for name in fields if name not in ("ctx", "op", "ops", "id", "attr", "kind", "type_comment")]
 
 
 def origin_of(line: int, origins: Sequence[int] | None) -> int:
@@ -47,44 +34,14 @@ class Document:
     # The tree
 
     @cached_property
-    def _index(self) -> tuple[dict[ast.AST, ast.AST], dict[type, list[ast.AST]]]:
-        parents: dict[ast.AST, ast.AST] = {}
-        by_type = defaultdict(list)
-        nodes: list[ast.AST] = [self.tree]
-        for node in nodes:
-            kind = type(node)
-            by_type[kind].append(node)
-            for name in _child_fields(kind._fields):
-                value = getattr(node, name)
-                if type(value) is list:
-                    for child in value:
-                        if isinstance(child, ast.AST):
-                            parents[child] = node
-                            nodes.append(child)
-                elif isinstance(value, ast.AST):
-                    parents[value] = node
-                    nodes.append(value)
-        return parents, by_type
+    def index(self) -> Index:
+        return Index(self.tree)
 
     def nodes(self, kind: type[N]) -> list[N]:
-        return self._index[1].get(kind, [])  # type: ignore[return-value]
-
-    @cached_property
-    def _by_name(self) -> dict[type, dict[str, list[ast.AST]]]:
-        found: dict[type, dict[str, list[ast.AST]]] = {kind: {} for kind in _NAMES}
-        for kind, name_of in _NAMES.items():
-            for node in self.nodes(kind):
-                found[kind].setdefault(name_of(node), []).append(node)
-        return found
-
-    def nodes_named(self, kind: type[ast.AST], names: Set[str]) -> list[ast.AST]:
-        """Those with one of these identifiers, or all if the kind has none."""
-        if (found := self._by_name.get(kind)) is None:
-            return self.nodes(kind)
-        return [node for name in sorted(found.keys() & names) for node in found[name]]
+        return self.index.by_type.get(kind, [])
 
     def parent(self, node: ast.AST) -> ast.AST:
-        return self._index[0][node]
+        return self.index.parents[node]
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node is not self.tree:
@@ -108,15 +65,9 @@ class Document:
         fields = (value for _, value in ast.iter_fields(self.parent(statement)))
         return next(value for value in fields if isinstance(value, list) and statement in value)
 
-    @cached_property
-    def _by_span(self) -> dict[tuple[object, ...], list[ast.AST]]:
-        found = defaultdict(list)
-        for node in self._index[0]:
-            found[tuple(getattr(node, name, None) for name in ast.expr._attributes)].append(node)
-        return found
-
     def find(self, span: tuple[int, int, int, int], kind: type[N]) -> N | None:
-        return next((node for node in self._by_span.get(span, ()) if isinstance(node, kind)), None)
+        found = (node for node in self.index.starting_on(span[0]) if isinstance(node, kind))
+        return next((node for node in found if tuple(getattr(node, name) for name in kind._attributes) == span), None)
 
     # The text
 
@@ -199,13 +150,11 @@ def last_line(node: ast.stmt | ast.expr) -> int:
     return node.end_lineno or node.lineno
 
 
-def identifier(node: ast.AST) -> str:
-    """The last name in `name` or `a.b.name`; "" for any other node."""
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
-
-
 def keyword(call: ast.Call, name: str | None) -> ast.keyword | None:
-    return next((given for given in call.keywords if given.arg == name), None)
+    for given in call.keywords:
+        if given.arg == name:
+            return given
+    return None
 
 
 def is_literal(node: ast.AST, value: object) -> bool:

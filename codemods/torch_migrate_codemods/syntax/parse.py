@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
+from torch_migrate_codemods.syntax.index import children
+
 ASYNC = "aSYNC"
 """Stands in for `async` used as a name, until a rule chooses the new one. Same length, so columns hold."""
 MAX_DEPTH = 1000
@@ -86,8 +88,8 @@ def _within_limit(text: str) -> ast.Module:
     for node, depth, line in pending:
         if depth > MAX_DEPTH:
             raise _too_deep(line)
-        for child in ast.iter_child_nodes(node):
-            if not isinstance(child, ast.stmt | ast.expr) or hasattr(child, "decorator_list"):
+        for child in children(node):
+            if not isinstance(child, (ast.stmt, ast.expr)) or hasattr(child, "decorator_list"):
                 pending.append((child, depth + 1, line))
             elif starts[child.end_lineno or -1] - starts[child.lineno - 1] + depth > MAX_DEPTH:
                 pending.append((child, depth + 1, child.lineno))

@@ -3,8 +3,6 @@
 import argparse
 import math
 import os
-import shutil
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -94,6 +92,9 @@ def choose_verifier(arguments: argparse.Namespace, spaces: Sequence[Workspace]) 
 def find_python(name: str | None, option: str) -> str | None:
     if name is None:
         return None
+    import shutil
+    import subprocess
+
     found = shutil.which(os.path.expanduser(name))
     if found is None:
         raise UsageError(f"{option}: {name} is not an interpreter that can be run")

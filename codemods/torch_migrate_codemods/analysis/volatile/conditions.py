@@ -1,8 +1,8 @@
 """The small algebra of the flags that switch `volatile` on and off. A condition is an expression's syntax tree."""
 
 import ast
-import copy
 from collections.abc import Mapping
+from typing import Any
 
 ALWAYS, NEVER = ast.Constant(True), ast.Constant(False)
 _OPPOSITES: dict[type, type[ast.cmpop]] = {ast.Is: ast.IsNot, ast.Eq: ast.NotEq, ast.In: ast.NotIn}
@@ -48,8 +48,11 @@ def names_in(node: ast.expr) -> set[str]:
 
 
 def substituted(node: ast.expr, values: Mapping[str, ast.expr]) -> ast.expr:
-    class Substitute(ast.NodeTransformer):
-        def visit_Name(self, name: ast.Name) -> ast.expr:
-            return values.get(name.id, name)
+    def copied(part: Any) -> Any:
+        if isinstance(part, ast.Name):
+            return values.get(part.id, part)
+        if isinstance(part, ast.AST):
+            return type(part)(**{name: copied(field) for name, field in ast.iter_fields(part)})
+        return list(map(copied, part)) if isinstance(part, list) else part
 
-    return simplified(Substitute().visit(copy.deepcopy(node)))
+    return simplified(copied(node))

@@ -17,6 +17,7 @@ _SECOND_IS_FLAG = torch_api.words(
     MultiLabelSoftMarginLoss NLLLoss NLLLoss2d binary_cross_entropy binary_cross_entropy_with_logits cross_entropy
     hinge_embedding_loss multilabel_soft_margin_loss nll_loss"""
 )
+_HAVE_FLAG = _FIRST_IS_FLAG | _SECOND_IS_FLAG
 
 
 @rule("TM304", "loss-reduction", on=ast.Call)
@@ -36,14 +37,14 @@ def loss_reduction(node: ast.Call, code: Code) -> Finding | None:
             return (a - b).mean() if size_average else (a - b).sum()
         total = my_loss(x, y, size_average=False)
     """
-    given: dict[str, ast.expr | ast.keyword] = {k.arg: k for k in node.keywords if k.arg in ("size_average", "reduce")}
-    if not given and not (node.args and identifier(node.func) in _FIRST_IS_FLAG | _SECOND_IS_FLAG):
+    if not (keyword(node, "size_average") or keyword(node, "reduce") or identifier(node.func) in _HAVE_FLAG):
         return None
+    given: dict[str, ast.expr | ast.keyword] = {k.arg: k for k in node.keywords if k.arg in ("size_average", "reduce")}
     module, _, name = code.qualified(node.func).rpartition(".")
     if module not in ("torch.nn", "torch.nn.functional") or not torch_api.is_loss(name):
         return None
     position = (name in _SECOND_IS_FLAG) + 2 * module.endswith("functional")
-    if name in _FIRST_IS_FLAG | _SECOND_IS_FLAG and len(node.args) > position:
+    if name in _HAVE_FLAG and len(node.args) > position:
         given["size_average"] = node.args[position]
     if not given:
         return None

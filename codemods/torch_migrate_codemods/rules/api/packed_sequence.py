@@ -13,7 +13,7 @@ _MODULE = "torch.nn.utils.rnn"
 _PACKERS = frozenset({"PackedSequence", "pack_padded_sequence"})
 
 
-@rule("TM809", "packed-sequence", on=(ast.Assign, ast.Call))
+@rule("TM809", "packed-sequence", on=(ast.Assign, ast.Call), named=_PACKERS)
 def packed_sequence(node: ast.Assign | ast.Call, code: Code) -> Finding | None:
     """A `PackedSequence` was a pair and has four fields; its batch sizes and lengths are now CPU tensors.
 

@@ -14,7 +14,7 @@ _WRAPPERS = ("Variable", "tensor", "Tensor", "FloatTensor", "float")
 _COPIES = ("detach", "clone", "item")
 
 
-@rule("TM432", "loss-rewrap", on=ast.Call, stage=Stage.FAULTS, symptoms=(Symptom.LOST_GRADIENT,))
+@rule("TM432", "loss-rewrap", on=ast.Call, stage=Stage.FAULTS, symptoms=(Symptom.LOST_GRADIENT,), needs="requires_grad")
 def loss_rewrap(node: ast.Call, code: Code) -> Finding | None:
     """A loss is wrapped in a new leaf with `requires_grad=True`, so `backward()` stops there and nothing learns.
 

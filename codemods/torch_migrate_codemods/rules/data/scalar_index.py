@@ -14,7 +14,7 @@ _EITHER = "{} was a number or a row, depending on the tensor's rank"
 _EITHER_ADVICE = "use `.item()` for a number, or drop `.data` for a row"
 
 
-@rule("TM201", "scalar-index", on=ast.Subscript, stage=Stage.MEANING)
+@rule("TM201", "scalar-index", on=ast.Subscript, stage=Stage.MEANING, needs=".data")
 def scalar_index(node: ast.Subscript, code: Code) -> Finding | None:
     """`loss.data[0]` read a Python number; a loss is 0-dim now, and an element is a tensor.
 
@@ -30,7 +30,7 @@ def scalar_index(node: ast.Subscript, code: Code) -> Finding | None:
     Kept:
         first = x[0]
     """
-    if ".data" not in code.document.text or not isinstance(node.ctx, ast.Load) or _is_indexed(node, code):
+    if not isinstance(node.ctx, ast.Load) or _is_indexed(node, code):
         return None
     base, subscripts = _peel(node)
     source, is_array = _without_moves(base)

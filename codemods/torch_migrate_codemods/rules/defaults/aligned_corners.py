@@ -10,7 +10,7 @@ from torch_migrate_codemods.syntax.document import is_literal, is_pure
 _FUNCTIONS, _LAYERS = frozenset({"upsample", "upsample_bilinear"}), frozenset({"Upsample"})
 
 
-@rule("TM702", "aligned-corners", on=ast.Call, stage=Stage.MEANING)
+@rule("TM702", "aligned-corners", on=ast.Call, stage=Stage.MEANING, named=_FUNCTIONS | _LAYERS)
 def aligned_corners(node: ast.Call, code: Code) -> Finding | None:
     """Linear upsampling aligned the corners before torch 0.4, and `upsample_bilinear`, now deprecated, always has.
 

@@ -10,7 +10,7 @@ from torch_migrate_codemods.symptom import Symptom
 from torch_migrate_codemods.syntax.document import is_literal, keyword
 
 
-@rule("TM404", "inplace-flag", on=ast.Call, stage=Stage.FAULTS, symptoms=(Symptom.IN_PLACE,))
+@rule("TM404", "inplace-flag", on=ast.Call, stage=Stage.FAULTS, symptoms=(Symptom.IN_PLACE,), needs="inplace")
 def inplace_flag(node: ast.Call, code: Code) -> Finding | None:
     """An activation or dropout with `inplace=True` overwrites a tensor that autograd has saved.
 
@@ -27,7 +27,7 @@ def inplace_flag(node: ast.Call, code: Code) -> Finding | None:
         h = F.relu(model(x), inplace=True)
         h.sum().backward()
     """
-    if not node.args or "inplace" not in code.document.text or not code.uses_torch:
+    if not node.args or not code.uses_torch:
         return None
     call, given = code.term(node), code.term(node.args[0])
     makers = (

@@ -17,7 +17,14 @@ from torch_migrate_codemods.symptom import Symptom
 _LBFGS_NOTE = "# Carried state changes the objective between LBFGS evaluations; reset it here to avoid that."
 
 
-@rule("TM411", "carried-state", on=ast.Call, stage=Stage.FAULTS, symptoms=(Symptom.SECOND_BACKWARD, Symptom.IN_PLACE))
+@rule(
+    "TM411",
+    "carried-state",
+    on=ast.Call,
+    stage=Stage.FAULTS,
+    symptoms=(Symptom.SECOND_BACKWARD, Symptom.IN_PLACE),
+    named=["backward"],
+)
 def carried_state(node: ast.Call, code: Code) -> Iterator[Finding]:
     """State keeps its graph from one backward to the next, which then walks a graph that has been freed.
 

@@ -12,7 +12,14 @@ from torch_migrate_codemods.rules.state.shared import backward_term, without_ret
 from torch_migrate_codemods.symptom import Symptom
 
 
-@rule("TM414", "stale-forward", on=ast.Call, stage=Stage.FAULTS, symptoms=(Symptom.SECOND_BACKWARD, Symptom.IN_PLACE))
+@rule(
+    "TM414",
+    "stale-forward",
+    on=ast.Call,
+    stage=Stage.FAULTS,
+    symptoms=(Symptom.SECOND_BACKWARD, Symptom.IN_PLACE),
+    named=["backward"],
+)
 def stale_forward(node: ast.Call, code: Code) -> Iterator[Finding]:
     """A forward pass is made once, outside the closure or loop that backpropagates through it again and again.
 

@@ -17,7 +17,14 @@ from torch_migrate_codemods.syntax.document import identifier, is_literal, keywo
 MESSAGE = "`volatile` has no effect any more, so what is computed from this builds a graph"
 
 
-@rule("TM111", "volatile-flag", on=(ast.Call, ast.Assign), stage=Stage.MEANING, symptoms=(Symptom.GRAPH_GROWTH,))
+@rule(
+    "TM111",
+    "volatile-flag",
+    on=(ast.Call, ast.Assign),
+    stage=Stage.MEANING,
+    symptoms=(Symptom.GRAPH_GROWTH,),
+    needs="volatile",
+)
 def volatile_flag(node: ast.Call | ast.Assign, code: Code) -> Finding | None:
     """`volatile=True` is ignored since torch 0.4; the computation has to run under `no_grad`.
 
