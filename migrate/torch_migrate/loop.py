@@ -86,7 +86,7 @@ class Loop:
     def release(self) -> None:
         """Let go of all that can be worked out again."""
         self._project = None
-        self.files = self.files.without_caches()
+        self.files = Files(self.files.texts, self.files.origins)
 
     def inspect(self, progress: Progress) -> None:
         """Find, and change nothing."""
@@ -270,10 +270,10 @@ def _outermost_first(finding: Diagnostic) -> tuple[str, int, int, int, int]:
 
 def _compiles_as_well(before: Document, after: Document) -> None:
     try:
-        require_compiling(after.text)
+        require_compiling(after.text, after.tree)
     except ParseError as failure:
         try:
-            require_compiling(before.text)
+            require_compiling(before.text, before.tree)
         except ParseError:
             return
         raise failure from None

@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 from torch_migrate_codemods.analysis.candidates import class_of_self
 from torch_migrate_codemods.analysis.flow import Flow, Use, key_of
+from torch_migrate_codemods.analysis.memo import memoised
 from torch_migrate_codemods.analysis.order import always_follows, precedes
 from torch_migrate_codemods.analysis.rounds import Round, Rounds, retains_graph
-from torch_migrate_codemods.analysis.terms import Op, Term
+from torch_migrate_codemods.analysis.terms import Op, Scope, Term
 from torch_migrate_codemods.analysis.value import Is
+
+_STORES = frozenset({Op.BIND, Op.SET_ATTR, Op.SET_ITEM})
 
 
 class State(NamedTuple):
@@ -30,11 +33,15 @@ class Carried:
 
     def states(self, backward: Term) -> Iterator[State]:
         for round_ in self.rounds.around(backward):
-            inner = (term for function in self.rounds.functions(round_) for term in function.terms)
-            stores = [term for term in (*round_.terms, *inner) if term.op in (Op.BIND, Op.SET_ATTR, Op.SET_ITEM)]
+            stores = [term for term in round_.terms if term.op in _STORES]
+            stores += (store for function in self.rounds.functions(round_) for store in self._stores_in(function))
             for store in (*self._variables(round_), *self._cells(round_, stores), *self._buffers(stores)):
                 if self.rounds.is_spent(store.args[-1], round_):
                     yield State(store, round_)
+
+    @memoised
+    def _stores_in(self, function: Scope) -> list[Term]:
+        return [term for term in function.terms if term.op in _STORES]
 
     def _may_be_cut(self, stores: list[Term]) -> bool:
         """Whether the state is detached in place, or passed through a helper that may detach it."""

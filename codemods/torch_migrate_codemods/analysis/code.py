@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import ast
-import copy
 import re
 from collections.abc import Callable
-from functools import cached_property
+from typing import Final
 
 from torch_migrate_codemods.analysis.aliases import Aliases
 from torch_migrate_codemods.analysis.calls import Calls, Operation
@@ -26,36 +25,31 @@ from torch_migrate_codemods.analysis.value import UNKNOWN, Value
 from torch_migrate_codemods.syntax.document import Document, identifier
 from torch_migrate_codemods.version import Version
 
-_QUOTE_WIDTH = 40
-_TORCH = re.compile(r"torch\b(?<!\wtorch)")
+_QUOTE_WIDTH: Final = 40
+_TORCH: Final = re.compile(r"torch\b(?<!\wtorch)")
 
 
 class Project:
     """The analysis of one state of the files. After an edit, make a new one; the summaries are reused."""
 
-    def __init__(self, files: Files, version_of: Callable[[str], Version]) -> None:
+    def __init__(self, files: Files, version_of: Callable[[str], Version], values: Evaluator | None = None) -> None:
         self.files, self.version_of = files, version_of
-        self.names = Names(files)
-        self.objects = Objects(self.names)
-        self.calls = Calls(self.objects)
-        self.aliases = Aliases(self.calls)
         self.unguided = self
         """The analysis of the source alone."""
-        self._rest_on(Evaluator(self.aliases))
-
-    def guided(self, evidence: Evidence) -> Project:
-        """The same, with values that take into account what a run saw."""
-        project = copy.copy(self)
-        project._rest_on(GuidedEvaluator(self.values, evidence))
-        return project
-
-    def _rest_on(self, values: Evaluator) -> None:
-        self.values = values
+        self.values = values or Evaluator(Aliases(Calls(Objects(Names(files)))))
+        self.aliases, self.calls = self.values.aliases, self.values.calls
+        self.objects, self.names = self.values.objects, self.values.names
         self.gradients = Gradients(self.values)
         self.models = Models(self.values)
         self.overwrites = Overwrites(Saving(self.gradients), self.models)
         self.rounds = Rounds(self.gradients, self.models)
         self.carried = Carried(self.rounds)
+
+    def guided(self, evidence: Evidence) -> Project:
+        """The same, with values that take into account what a run saw."""
+        project = Project(self.files, self.version_of, GuidedEvaluator(self.values, evidence))
+        project.unguided = self
+        return project
 
     def code(self, path: str) -> Code:
         return Code(self, self.files.document(path))
@@ -72,15 +66,16 @@ class Code:
     def __init__(self, project: Project, document: Document) -> None:
         self.project, self.document = project, document
         self.parent = document.parent
-
-    @cached_property
-    def version(self) -> Version:
+        self.version = project.version_of(document.path)
         """The torch that this file was written for."""
-        return self.project.version_of(self.document.path)
+        self.uses_torch = self.version.has_variables or _TORCH.search(document.text) is not None
+        """Whether the file names torch, or belongs to an old torch project."""
+        self._summary: Summary | None = None
 
-    @cached_property
+    @property
     def summary(self) -> Summary:
-        return self.project.files.summary(self.document.path)
+        self._summary = self._summary or self.project.files.summary(self.document.path)
+        return self._summary
 
     def term(self, node: ast.AST) -> Term:
         """The term of an expression, a target, a parameter or an augmented assignment."""
@@ -95,7 +90,7 @@ class Code:
 
     def qualified(self, node: ast.expr) -> str:
         """The dotted name of the library object that a name refers to, whatever it was imported as; or ""."""
-        if not isinstance(node, ast.Name | ast.Attribute):
+        if not isinstance(node, (ast.Name, ast.Attribute)):
             return ""
         return self.project.names.qualified(self.term(node)) or ""
 
@@ -113,11 +108,6 @@ class Code:
             d.args[0].op is not Op.IMPORT for d in self.project.names.links(self.term(node)) if d.op is Op.BIND
         )
         return name if owner == module and name in names and not is_assigned else None
-
-    @cached_property
-    def uses_torch(self) -> bool:
-        """Whether the file names torch, or belongs to an old torch project."""
-        return _TORCH.search(self.document.text) is not None or self.version.has_variables
 
     def operation(self, node: ast.expr) -> Operation | None:
         return self.project.calls.operation(self.term(node)) if isinstance(node, ast.Call) else None

@@ -3,36 +3,34 @@
 import posixpath
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from typing import Final
 
 from torch_migrate_codemods.analysis.lower import summarise
-from torch_migrate_codemods.analysis.memo import memoised
+from torch_migrate_codemods.analysis.memo import Remembering, memoised
 from torch_migrate_codemods.analysis.terms import Summary, Term
 from torch_migrate_codemods.analysis.words import Words
 from torch_migrate_codemods.syntax.document import Document
 from torch_migrate_codemods.syntax.parse import ParseError
 
-_TORCH_IMPORT = re.compile(r"(?m)(?:^|[;:])[ \t]*(?:from|import)[ \t][\w, .]*\btorch(?:vision|text|net)?\b")
-_NEVER_LOCAL = {"torch", "numpy"}
-_CHARACTERS_KEPT = 2_000_000
+_TORCH_IMPORT: Final = re.compile(r"(?m)(?:^|[;:])[ \t]*(?:from|import)[ \t][\w, .]*\btorch(?:vision|text|net)?\b")
+_NEVER_LOCAL: Final = {"torch", "numpy"}
+_CHARACTERS_KEPT: Final = 2_000_000
 
 
-class Files:
+class Files(Remembering):
     """Source texts by path. Paths are relative to the project's root, with forward slashes."""
 
-    def __init__(self, texts: Mapping[str, str]) -> None:
+    def __init__(self, texts: Mapping[str, str], origins: Mapping[str, Sequence[int] | None] | None = None) -> None:
         self.texts = dict(texts)
-        self.origins: dict[str, Sequence[int] | None] = {}
+        self.origins = dict(origins or {})
         self._summaries: dict[str, Summary] = {}
         self._documents: dict[str, Document] = {}
         self._size = 0
+        self._words: Words | None = None
 
-    def without_caches(self) -> "Files":
-        files = Files(self.texts)
-        files.origins = self.origins
-        return files
+    def __reduce__(self) -> tuple[object, ...]:
+        return Files, (self.texts, self.origins)
 
     def update(self, document: Document) -> None:
         """Replace a file's text. What was derived from the old one must not be used again."""
@@ -63,9 +61,10 @@ class Files:
                 self._summaries[path] = Summary(path)
         return self._summaries[path]
 
-    @cached_property
+    @property
     def words(self) -> Words:
-        return Words(self.texts)
+        self._words = self._words or Words(self.texts)
+        return self._words
 
     def mentioning(self, word: str) -> list[str]:
         return self.words.mentioning(word)
@@ -74,8 +73,7 @@ class Files:
         return self.words.aliases(words)
 
     def summaries_with(self, word: str) -> list[Summary]:
-        known = self._summaries
-        return [known.get(path) or self.summary(path) for path in self.words.mentioning(word)]
+        return [self.summary(path) for path in self.mentioning(word)]
 
     def named(self, name: str) -> list[Term]:
         """Every term in the project that reads or stores something called `name`."""
@@ -83,33 +81,37 @@ class Files:
 
     def importers(self, path: str, name: str) -> list[str]:
         """The other files that could be importing `name` from this one."""
-        naming = {*self.mentioning(posixpath.basename(module_of(path))), *self._star_importers}
+        naming = self._naming(path)
         return [other for other in self.mentioning(name) if other != path and other in naming]
 
-    @cached_property
+    @memoised
+    def _naming(self, path: str) -> set[str]:
+        return {*self.mentioning(posixpath.basename(module_of(path))), *self._star_importers()}
+
+    @memoised
     def _star_importers(self) -> set[str]:
         return {path for path, text in self.texts.items() if "*" in text and re.search(r"import\s*\*", text)}
 
     # Modules are named by their path without the suffix, packages by their folder.
 
-    @cached_property
+    @memoised
     def _modules(self) -> dict[str, set[str]]:
         """The modules and folders that end in each name."""
-        modules = defaultdict(set)
+        modules: dict[str, set[str]] = {}
         for path in self.texts:
             module = module_of(path)
             while module:
                 folder, name = posixpath.split(module)
-                modules[name].add(module)
+                modules.setdefault(name, set()).add(module)
                 module = folder
         return modules
 
     def has_module(self, module: str) -> bool:
-        return module in self._modules.get(posixpath.basename(module), ())
+        return module in self._modules().get(posixpath.basename(module), ())
 
     @memoised
     def path_of(self, module: str) -> str | None:
-        return next((p for p in (posixpath.join(module, "__init__.py"), module + ".py") if p in self.texts), None)
+        return next((p for p in [posixpath.join(module, "__init__.py"), module + ".py"] if p in self.texts), None)
 
     @memoised
     def in_package(self, path: str) -> bool:
@@ -125,7 +127,7 @@ class Files:
     def candidates(self, importer: str, level: int, dotted: str) -> list[str]:
         """The likeliest module of that name, and then the others that lie in the folders above the importer."""
         parts = dotted.split(".")
-        if not level and (parts[0] in _NEVER_LOCAL or parts[0] not in self._modules):
+        if not level and (parts[0] in _NEVER_LOCAL or parts[0] not in self._modules()):
             return []
         folder = posixpath.dirname(importer)
         if level:
@@ -133,7 +135,7 @@ class Files:
                 folder = posixpath.dirname(folder)
             return [posixpath.join(folder, *parts).rstrip("/")]
         found = []
-        for top in self._modules[parts[0]]:
+        for top in self._modules()[parts[0]]:
             base, module = posixpath.dirname(top), "/".join([top, *parts[1:]])
             is_above = base == "" or importer.startswith(base + "/")
             is_importable = base == folder or not self.in_package(top)

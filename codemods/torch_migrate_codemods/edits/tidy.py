@@ -13,6 +13,14 @@ from torch_migrate_codemods.edits.patch import Patch
 from torch_migrate_codemods.edits.statements import delete_lines, remove
 from torch_migrate_codemods.edits.templates import Joined
 from torch_migrate_codemods.syntax.document import Document, is_pure, last_line, same_code
+from torch_migrate_codemods.syntax.index import children
+
+_ANNOTATIONS = {
+    ast.arg: "annotation",
+    ast.AnnAssign: "annotation",
+    ast.FunctionDef: "returns",
+    ast.AsyncFunctionDef: "returns",
+}
 
 
 def tidied(before: Document, after: Document, is_exported: Callable[[str], bool]) -> Document:
@@ -22,6 +30,8 @@ def tidied(before: Document, after: Document, is_exported: Callable[[str], bool]
 
 
 def _edited(document: Document, edits: Iterable[Edit]) -> Document:
+    if not (edits := list(edits)):
+        return document
     patch = Patch(document)
     for edit in edits:
         edit(draft := Draft(document))
@@ -32,13 +42,12 @@ def _edited(document: Document, edits: Iterable[Edit]) -> Document:
 
 def _leftovers(before: Document, after: Document) -> Iterator[Edit]:
     """Only statements that the fixes changed are touched; the author's own `x = x` stays."""
-    untouched = Counter(line.strip() for line in before.lines)
-    untouched.subtract(line.strip() for line in after.lines)
+    added = Counter(map(str.strip, after.lines)) - Counter(map(str.strip, before.lines))
 
     def is_new(node: ast.stmt | ast.expr) -> bool:
         if isinstance(node, ast.expr):
             return after.source(node) not in before.text
-        return any(untouched[line.strip()] < 0 for line in after.lines[node.lineno - 1 : last_line(node)])
+        return not added.keys().isdisjoint(map(str.strip, after.lines[node.lineno - 1 : last_line(node)]))
 
     for assignment in filter(is_new, after.nodes(ast.Assign)):
         if edit := _self_assignment(assignment, after):
@@ -112,21 +121,15 @@ def _invert(choice: ast.If, document: Document) -> Edit:
 def mentioned_names(document: Document) -> set[str]:
     """The names that the code reads, counting string annotations, `__all__` and type comments."""
     names = {node.id for node in document.nodes(ast.Name) if not isinstance(node.ctx, ast.Store)}
-    quoted = [node.value for node in document.nodes(ast.Constant) if _may_name_something(node, document)]
-    return names.union(*(re.findall(r"\w+", str(text)) for text in (*quoted, *re.findall(r"# type:.*", document.text))))
-
-
-def _may_name_something(node: ast.Constant, document: Document) -> bool:
-    if not isinstance(node.value, str):
-        return False
-    inner: ast.AST = node
-    for outer in document.ancestors(node):
-        if inner in (getattr(outer, "annotation", None), getattr(outer, "returns", None)):
-            return True
-        if isinstance(outer, ast.stmt):
-            return document.lines[outer.lineno - 1].startswith("__all__")
-        inner = outer
-    return False
+    exports = [node for node in document.tree.body if document.lines[node.lineno - 1].startswith("__all__")]
+    annotations = [getattr(node, field) for kind, field in _ANNOTATIONS.items() for node in document.nodes(kind)]
+    parts: list[ast.AST] = [*exports, *filter(None, annotations)]
+    texts = re.findall(r"# type:.*", document.text)
+    for part in parts:
+        parts += children(part)
+        if isinstance(part, ast.Constant) and isinstance(part.value, str):
+            texts.append(part.value)
+    return names.union(re.findall(r"\w+", " ".join(texts)))
 
 
 def _orphaned_imports(used_before: set[str], after: Document, is_exported: Callable[[str], bool]) -> Iterator[Edit]:

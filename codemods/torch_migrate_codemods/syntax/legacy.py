@@ -1,24 +1,18 @@
-"""Make Python 2 and `async=` parseable, with bowler. It works on strings here and never touches a file."""
+"""Make Python 2 parseable, with bowler. It works on strings here and never touches a file."""
 
 import difflib
 import importlib
 from functools import cache
 from typing import Any
 
-from bowler import BowlerTool, Query
+from bowler import BowlerTool
 from fissix.fixes.fix_print import FixPrint
 from fissix.pgen2 import token
 from fissix.pygram import python_symbols as syms
 
-from torch_migrate_codemods.syntax.parse import ASYNC, ParseError
+from torch_migrate_codemods.syntax.parse import ParseError
 
 _SYNTAX_FIXERS = ("except", "exec", "raise", "ne", "repr", "numliterals", "paren", "tuple_params")
-
-
-def _rename_async(node: Any, capture: Any, filename: Any) -> None:
-    if node.type == token.NAME:
-        node.value = ASYNC
-        node.changed()
 
 
 class _PrintStatements(FixPrint):  # type: ignore[misc]
@@ -31,17 +25,19 @@ class _PrintStatements(FixPrint):  # type: ignore[misc]
 
 
 @cache
-def _tool(*, is_python2: bool, converts: bool) -> Any:
-    fixers = Query().select("'async'").modify(_rename_async).compile() + [_PrintStatements] * converts
-    for name in _SYNTAX_FIXERS if converts else ():
+def _tool() -> Any:
+    fixers = [_PrintStatements]
+    for name in _SYNTAX_FIXERS:
         module = importlib.import_module(f"fissix.fixes.fix_{name}")
         fixers.append(getattr(module, "Fix" + name.title().replace("_", "")))
-    return BowlerTool(fixers, options={"print_function": not is_python2}, in_process=True)
+    return BowlerTool(fixers, options={"print_function": False}, in_process=True)
 
 
-def _run(tool: Any, text: str) -> str:
+def convert(text: str) -> str:
+    """The text in Python 3 syntax."""
     # bowler drops an edit on a last line that has no newline.
     padding = "" if text.endswith("\n") else "\n"
+    tool = _tool()
     failures: list[BaseException] = []
     tool.log_error = lambda _message, *args: failures.append(args[-1])
     try:
@@ -52,12 +48,6 @@ def _run(tool: Any, text: str) -> str:
         context = getattr(failures[0], "context", None)
         raise ParseError(context[1][0] if context else 1, "invalid syntax")
     return str(tree).removesuffix(padding)
-
-
-def convert(text: str, *, is_python2: bool) -> tuple[str, str]:
-    """The text with `async` names replaced, and that text in Python 3 syntax."""
-    renamed = _run(_tool(is_python2=is_python2, converts=False), text) if "async" in text else text
-    return renamed, _run(_tool(is_python2=True, converts=True), renamed) if is_python2 else renamed
 
 
 def changed_lines(before: str, after: str) -> tuple[int, ...]:

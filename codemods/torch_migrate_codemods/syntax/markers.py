@@ -46,24 +46,28 @@ def notes(document: Document) -> Iterator[Note]:
 def suppressions(document: Document) -> dict[int, set[str]]:
     """The rule codes and names that are silenced on each line, and under WHOLE_FILE everywhere."""
     found: dict[int, set[str]] = {}
-    for line, token in document.comments.items() if _IGNORE.search(document.text) else ():
+    for line, token in document.comments.items() if any(map(_silenced_by, _IGNORE.finditer(document.text))) else ():
         for match in _IGNORE.finditer(token.string):
-            listed = match["codes"] or match["rules"]
-            words = ["ALL"] if listed is None else re.findall(r"[\w-]+", listed)
             if match["file"] or match["tool"] or match["all"]:
                 lines: Iterable[int] = [WHOLE_FILE]
             else:
                 lines = [line] if token.line[: token.start[1]].strip() else _below(line, document)
             for each in lines:
-                found.setdefault(each, set()).update(*map(_meant_by, words))
+                found.setdefault(each, set()).update(_silenced_by(match))
     return found
+
+
+def _silenced_by(comment: re.Match[str]) -> frozenset[str]:
+    listed = comment["codes"] or comment["rules"]
+    words = ["ALL"] if listed is None else re.findall(r"[\w-]+", listed)
+    return frozenset().union(*map(_meant_by, words))
 
 
 @cache
 def _meant_by(word: str) -> frozenset[str]:
-    """A name, or every code that begins with a prefix."""
+    """A name, or every code that begins with a prefix. Nothing for the code of another tool."""
     if not (code := _CODE.fullmatch(word)):
-        return frozenset([word.lower()])
+        return frozenset([] if re.fullmatch(r"[A-Z]+\d+", word) else [word.lower()])
     return frozenset(f"TM{number:03}" for number in range(1000) if f"{number:03}".startswith(code[1] or ""))
 
 

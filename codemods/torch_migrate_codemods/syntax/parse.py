@@ -16,6 +16,9 @@ ASYNC = "aSYNC"
 MAX_DEPTH = 1000
 """Of a syntax tree. Each link of a chain such as `a + b + c`, `x.f().g()` or `elif` is one level."""
 _FRAMES_PER_LEVEL = 12
+NOT_CODE = "|".join(["#.*", *(rf"{q * 3}(?s:\\.|[^\\])*?{q * 3}|{q}(?s:\\.|[^{q}\\\n])*{q}" for q in "\"'")])
+"""A pattern for a comment or a string."""
+_ASYNC_NAME = rf"({NOT_CODE})|\basync\b(?![\s\\]+(?:def|for|with)\b)"
 
 
 class ParseError(Exception):
@@ -54,10 +57,10 @@ def parse_python3(text: str) -> ast.Module:
         return ast.parse(text)
 
 
-def require_compiling(text: str) -> None:
+def require_compiling(text: str, tree: ast.Module) -> None:
     """Also reject what only the compiler notices, such as a misplaced `nonlocal`."""
     with _as_parse_error(text):
-        compile(text, "<source>", "exec", dont_inherit=True)
+        compile(tree, "<source>", "exec", dont_inherit=True)
 
 
 @contextlib.contextmanager
@@ -103,13 +106,18 @@ def parse(text: str) -> Parsed:
         raise
     except ParseError as error:
         failure = error
-    from torch_migrate_codemods.syntax import legacy
-
-    for is_python2 in (False, True) if re.search(r"\basync\b", text) else (True,):
+    renamed = re.sub(_ASYNC_NAME, lambda match: match[1] or ASYNC, text)
+    for is_python2 in (False, True) if renamed != text else (True,):
         try:
-            renamed, converted = legacy.convert(text, is_python2=is_python2)
-            return Parsed(converted, _within_limit(converted), legacy.changed_lines(renamed, converted))
+            return _converted(renamed) if is_python2 else Parsed(renamed, _within_limit(renamed))
         except ParseError as error:
             # The parser that got furthest is the one that understood the dialect.
             failure = max(failure, error, key=lambda each: each.line)
     raise failure
+
+
+def _converted(python2: str) -> Parsed:
+    from torch_migrate_codemods.syntax import legacy
+
+    text = legacy.convert(python2)
+    return Parsed(text, _within_limit(text), legacy.changed_lines(python2, text))

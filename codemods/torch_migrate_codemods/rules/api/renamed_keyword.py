@@ -31,7 +31,7 @@ _OLD = {(name.rpartition(".")[2], old) for name, renames in KEYWORDS.items() for
 _OLD |= {("TensorDataset", "data_tensor"), ("TensorDataset", "target_tensor")}
 
 
-@rule("TM802", "renamed-keyword", on=ast.Call, symptoms=(Symptom.KEYWORD,))
+@rule("TM802", "renamed-keyword", on=ast.Call, symptoms=(Symptom.KEYWORD,), named=[name for name, _ in _OLD])
 def renamed_keyword(node: ast.Call, code: Code) -> Iterator[Finding]:
     """torch has renamed or removed keyword arguments such as `split_size=` and `device_id=`.
 

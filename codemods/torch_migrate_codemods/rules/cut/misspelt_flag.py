@@ -13,7 +13,7 @@ _NEAR_MISS = re.compile(r"req[uire]{2,5}[sd]?_?[gG]rad(s|ient|ients|_)?")
 _SYMPTOMS = (Symptom.NO_GRAPH, Symptom.LOST_GRADIENT, Symptom.KEYWORD)
 
 
-@rule("TM435", "misspelt-flag", on=(ast.Attribute, ast.keyword), stage=Stage.FAULTS, symptoms=_SYMPTOMS)
+@rule("TM435", "misspelt-flag", on=(ast.Attribute, ast.keyword), stage=Stage.FAULTS, symptoms=_SYMPTOMS, needs="req")
 def misspelt_flag(node: ast.Attribute | ast.keyword, code: Code) -> Finding | None:
     """`t.require_grad = ...` sets an attribute that torch never reads.
 

@@ -13,7 +13,14 @@ from torch_migrate_codemods.syntax.document import identifier, is_literal, keywo
 _CASTS = ("to", "cuda", "double", "half", "bfloat16", "type", "type_as")
 
 
-@rule("TM434", "parameter-cast", on=ast.Call, stage=Stage.FAULTS, symptoms=(Symptom.LOST_GRADIENT, Symptom.NOT_A_LEAF))
+@rule(
+    "TM434",
+    "parameter-cast",
+    on=ast.Call,
+    stage=Stage.FAULTS,
+    symptoms=(Symptom.LOST_GRADIENT, Symptom.NOT_A_LEAF),
+    named=_CASTS,
+)
 def parameter_cast(node: ast.Call, code: Code) -> Finding | None:
     """`nn.Parameter(...).to(...)` is a computed tensor, not a parameter: it is neither registered nor trained.
 

@@ -16,7 +16,13 @@ _TRUNC = Quoted("trunc")
 _INDEX_POSITION = {"gather": 2, "index_select": 2, "scatter": 2, "scatter_": 2, "take": 1}
 
 
-@rule("TM604", "integer-division", on=(ast.BinOp, ast.AugAssign, ast.Call), symptoms=(Symptom.FLOAT_INDEX,))
+@rule(
+    "TM604",
+    "integer-division",
+    on=(ast.BinOp, ast.AugAssign, ast.Call),
+    symptoms=(Symptom.FLOAT_INDEX,),
+    named=["div", "div_"],
+)
 def integer_division(node: Division, code: Code) -> Finding | None:
     """Before torch 1.6, dividing an integer tensor truncated towards zero; it gives floats now.
 

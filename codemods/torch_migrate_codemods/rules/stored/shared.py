@@ -4,7 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from torch_migrate_codemods.analysis.code import Code
-from torch_migrate_codemods.analysis.flow import ADDERS
+from torch_migrate_codemods.analysis.flow import ADDERS, EXTENDERS
+from torch_migrate_codemods.analysis.terms import Op
 from torch_migrate_codemods.analysis.value import KINDS, Is
 from torch_migrate_codemods.edits import Edit, replace
 from torch_migrate_codemods.syntax.document import identifier, same_code
@@ -18,7 +19,7 @@ def stored_values(node: Store, code: Code, *, accumulating: bool) -> Iterator[as
 
     With `accumulating`, also to a running total, or to an object through one of its methods.
     """
-    for given in _candidates(node, accumulating) if code.uses_torch else ():
+    for given in _candidates(node, accumulating, code) if code.uses_torch else ():
         items = given.values if isinstance(given, ast.Dict) else getattr(given, "elts", [given])
         for part in items:
             if isinstance(part, ast.Constant | ast.Starred):
@@ -36,20 +37,26 @@ def detached(value: ast.expr) -> Edit:
     return replace(value, "{}.detach()", value)
 
 
-def _candidates(node: Store, accumulating: bool) -> Iterator[ast.expr]:
-    match node:
-        case ast.Assign(targets=[ast.Subscript()], value=value):
-            yield value
-        case ast.Assign(targets=[total], value=ast.BinOp(op=ast.Add(), left=left, right=right)):
-            if accumulating and identifier(total) and same_code(total, left):
-                yield right
-        case ast.AugAssign(op=ast.Add() | ast.Sub(), value=value):
-            if accumulating or isinstance(value, ast.List):
-                yield value
-        case ast.Expr(value=ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name), args=args)):
-            if (
-                name in ADDERS
-                or name == "push"
-                or (accumulating and not name.endswith("_") and name not in ("backward", "print"))
-            ):
-                yield from args
+def _candidates(node: Store, accumulating: bool, code: Code) -> list[ast.expr]:
+    value = node.value
+    if isinstance(node, ast.Expr):
+        return value.args if isinstance(value, ast.Call) and _may_keep(value, accumulating, code) else []
+    if isinstance(node, ast.AugAssign):
+        is_adding = isinstance(node.op, ast.Add | ast.Sub)
+        return [value] if is_adding and (accumulating or isinstance(value, ast.List)) else []
+    target = node.targets[0] if len(node.targets) == 1 else node
+    if isinstance(target, ast.Subscript):
+        return [value]
+    if accumulating and isinstance(value, ast.BinOp) and isinstance(value.op, ast.Add):
+        return [value.right] if identifier(target) and same_code(target, value.left) else []
+    return []
+
+
+def _may_keep(call: ast.Call, accumulating: bool, code: Code) -> bool:
+    name = identifier(call.func)
+    if name in ADDERS or name == "push":
+        return True
+    if not accumulating or not call.args or not name or name.endswith("_") or name in ("backward", "print"):
+        return False
+    term = code.term(call)
+    return name in EXTENDERS or (term.op is Op.CALL and bool(code.project.calls.targets(term)))
