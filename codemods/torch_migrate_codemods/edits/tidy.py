@@ -15,7 +15,7 @@ from torch_migrate_codemods.edits.templates import Joined
 from torch_migrate_codemods.syntax.document import Document, is_pure, last_line, same_code
 from torch_migrate_codemods.syntax.index import children
 
-_ANNOTATIONS = {
+_ANNOTATIONS: dict[type[ast.AST], str] = {
     ast.arg: "annotation",
     ast.AnnAssign: "annotation",
     ast.FunctionDef: "returns",
