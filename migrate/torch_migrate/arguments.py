@@ -37,7 +37,13 @@ class _ShowVersion(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
 
-        print("torch-migrate", version("torch-migrate"))
+        from torch_migrate_codemods.analysis import solver
+
+        print(
+            "torch-migrate",
+            version("torch-migrate"),
+            "(interpreted)" if solver.__file__.endswith(".py") else "(compiled)",
+        )
         parser.exit()
 
 

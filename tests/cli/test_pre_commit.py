@@ -15,7 +15,7 @@ def test_hooks(tmp_path, monkeypatch):
     tool, user = tmp_path / "tool", tmp_path / "user"
     for name in ("migrate", "codemods"):
         shutil.copytree(PROJECT / name, tool / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".pre-commit-hooks.yaml"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", "hatch_build.py", ".pre-commit-hooks.yaml"):
         shutil.copy(PROJECT / name, tool)
     for command in (["init"], ["add", "."], ["commit", "-m", "Release"], ["tag", "v1"]):
         git(*command, cwd=tool)
@@ -30,7 +30,8 @@ def test_hooks(tmp_path, monkeypatch):
 
     def run(hook):
         command = [sys.executable, "-m", "pre_commit", "run", hook, "--all-files"]
-        environment = os.environ | {"PRE_COMMIT_HOME": str(tmp_path / "cache")}
+        # With no compiler, the install must still succeed.
+        environment = os.environ | {"PRE_COMMIT_HOME": str(tmp_path / "cache"), "CC": str(tmp_path / "missing")}
         return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
     checked = run("torch-migrate")

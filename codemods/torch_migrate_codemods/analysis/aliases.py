@@ -122,14 +122,20 @@ class Aliases(Remembering):
 
     def is_owned(self, term: Term) -> bool:
         """Whether nothing else uses the tensor: it is fresh, or in a variable that is read only here."""
-        if base := self.base(term):
-            return self.is_owned(base)
-        if term.op is not Op.NAME or not term.args or term.args[0].op is not Op.BIND:
-            return self.is_fresh(term)
-        definition = term.args[0]
-        is_only_read = [user for user in definition.users if user.op is Op.NAME] == [term]
-        is_as_often = definition.statement.loops() == term.statement.loops()
-        return is_only_read and is_as_often and not self.calls.readers(definition) and self.is_owned(definition.args[0])
+        while True:
+            if base := self.base(term):
+                term = base
+            elif term.op is not Op.NAME or not term.args or term.args[0].op is not Op.BIND:
+                return self.is_fresh(term)
+            elif self._is_only_read(term, term.args[0]):
+                term = term.args[0].args[0]
+            else:
+                return False
+
+    def _is_only_read(self, read: Term, definition: Term) -> bool:
+        is_alone = [user for user in definition.users if user.op is Op.NAME] == [read]
+        is_as_often = definition.statement.loops() == read.statement.loops()
+        return is_alone and is_as_often and not self.calls.readers(definition)
 
     def definitions(self, term: Term) -> Iterator[Term]:
         """The assignments and parameters that a variable or attribute can have its value from."""

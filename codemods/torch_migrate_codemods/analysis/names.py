@@ -12,6 +12,7 @@ from torch_migrate_codemods.analysis.solver import Query, Solver, union
 from torch_migrate_codemods.analysis.terms import Op, Scope, Summary, Term
 
 _MAX_DOTS: Final = 6
+_MAX_ANCESTRY: Final = 100
 
 
 class Module(NamedTuple):
@@ -124,14 +125,14 @@ class Names(Remembering):
         """The terms of that name, less the variables that can only have been assigned in their own function."""
         return [term for term in summary.named.get(name, ()) if term.source is term]
 
-    def lineage(self, cls: Scope) -> list[Scope | str]:
+    def lineage(self, cls: Scope, depth: int = 0) -> list[Scope | str]:
         """A class and its ancestors, nearest first; a library's classes by name."""
         if cls not in self._lineages:
             line = self._lineages[cls] = [cls]
-            for base in cls.bases:
+            for base in cls.bases if depth < _MAX_ANCESTRY else ():
                 for parent in sorted(self.meanings(base), key=str):
                     if not isinstance(parent, Module):
-                        inherited = self.lineage(parent) if isinstance(parent, Scope) else [parent]
+                        inherited = self.lineage(parent, depth + 1) if isinstance(parent, Scope) else [parent]
                         line += [ancestor for ancestor in inherited if ancestor not in line]
         return self._lineages[cls]
 
