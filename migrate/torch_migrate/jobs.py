@@ -87,3 +87,5 @@ class Result:
     """The findings whose fix was at some point not allowed, at their lines in the original."""
     linked: list[set[str]] = field(default_factory=list)
     """The sets of files that one fix changed together."""
+    cut: int = 0
+    """How many files belong to parts that were too large to be analysed whole."""

@@ -1,4 +1,4 @@
-"""The fix loop: apply fixes to one part of a project, in memory, until none is left."""
+"""The fix loop: apply fixes to one section of a project, in memory, until none is left."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +9,7 @@ from torch_migrate.jobs import FixKey, Guidance, Made, Progress, Settings, key_o
 from torch_migrate.sources import FileError
 from torch_migrate_codemods.analysis.code import Project
 from torch_migrate_codemods.analysis.files import Files
+from torch_migrate_codemods.analysis.sections import Division, Outside, Section
 from torch_migrate_codemods.analysis.terms import Span
 from torch_migrate_codemods.analysis.value import Value
 from torch_migrate_codemods.checker import Changes, Diagnostic, Layout, RuleCrash, check, dismissed, noted
@@ -33,10 +34,12 @@ class _Abandon(Exception):
 
 @dataclass
 class Part:
-    """Files that depend on no others. It can be sent to another process, once it has let go of its analysis."""
+    """The work on one section. It can be sent to another process, once it has let go of its analysis."""
 
     root: Path
+    section: Section
     original: Mapping[str, str]
+    """Of the files in its view."""
     targets: list[str]
     settings: Settings
     guidance: Guidance | None = None
@@ -49,14 +52,14 @@ class Part:
     def __post_init__(self) -> None:
         self.loop = Loop(self)
 
-    def inspect(self, progress: Progress) -> None:
-        self.loop.inspect(progress)
+    def inspect(self, division: Division, progress: Progress) -> None:
+        self.loop.inspect(division, progress)
 
-    def advance(self, progress: Progress) -> None:
+    def advance(self, division: Division, progress: Progress) -> None:
         """A file that fails is left out and the loop starts again, so no other file keeps half of a shared fix."""
         while True:
             try:
-                self.loop.catch_up(progress)
+                self.loop.catch_up(division, progress)
                 return
             except _Abandon as failure:
                 self.note(failure)
@@ -79,6 +82,10 @@ class Loop:
         """Whether `findings` are of the present texts, and call for no change."""
         self.passed_over: dict[FixKey, Diagnostic] = {}
         self.linked: list[set[str]] = []
+        self.blocked: list[list[str]] = []
+        """The files of each fix that reaches beyond the section, beginning with the one that it was found in."""
+        self.wanted: set[str] = set()
+        """The files out of view that a fix needs to see."""
         self._made: list[tuple[Diagnostic, dict[str, set[int]]]] = []
         self._project: Project | None = None
         self._rounds = self._passes = 0
@@ -88,17 +95,32 @@ class Loop:
         self._project = None
         self.files = Files(self.files.texts, self.files.origins)
 
-    def inspect(self, progress: Progress) -> None:
+    def _next_round(self, division: Division) -> None:
+        """The first sees the files of other sections as they were found, and the later ones as they are now."""
+        self._rounds += 1
+        if self.part.targets[0] in division.cut.texts:
+            others = self.lagging(division) if self._rounds > 1 else []
+            texts = self.files.texts | {name: division.cut.texts[name] for name in others}
+            origins = self.files.origins | {name: division.cut.origins.get(name) for name in others}
+            self.files = Files(texts, origins, Outside(division, self.part.section.view, self.wanted))
+            self._project = None
+
+    def lagging(self, division: Division) -> list[str]:
+        """The files in view that another section has changed."""
+        section = self.part.section
+        return [name for name in section.view - section.own if self.files.texts[name] != division.cut.texts[name]]
+
+    def inspect(self, division: Division, progress: Progress) -> None:
         """Find, and change nothing."""
-        self._rounds = 1
+        self._next_round(division)
         for name in self.part.targets:
             self.findings += self._findings(self.project, [name], self.settings.rules, fixing=False)
             progress(1)
 
-    def catch_up(self, progress: Progress) -> None:
+    def catch_up(self, division: Division, progress: Progress) -> None:
         """Make a round for each set of versions. The later ones do what a next run would, so that it finds nothing."""
         while self._rounds < len(self.part.versions):
-            self._rounds += 1
+            self._next_round(division)
             self.is_settled = self._rounds > 1 and self._settle()
             for stage in () if self.is_settled else Stage:
                 rules = [rule for rule in self.settings.rules if rule.stage is stage]
@@ -213,6 +235,8 @@ class Loop:
         is_wanted = not is_flipped if is_allowed else is_flipped and finding.is_provable
         if is_wanted and finding.changes and not self._out_of_reach(finding.changes):
             return finding.changes
+        if is_wanted and not self.part.section.own.issuperset(finding.changes):
+            self.blocked.append([finding.path, *finding.changes])
         if not is_allowed:
             self.passed_over.setdefault(self._key(finding), self._in_original(finding))
         is_held_back = is_allowed and is_flipped

@@ -128,7 +128,7 @@ class _Run:
     def _print(self, results: list[Result]) -> None:
         request, mode, verified = self.request, self.request.mode, self.verified
         if not request.quiet:
-            tell(line for result in results for line in summary.version_lines(result))
+            tell(line for result in results for line in (*summary.version_lines(result), *summary.size_lines(result)))
         # Where stdout carries a patch or the new source, the findings make way.
         stream = sys.stderr
         if mode is Mode.DIFF and request.format != "json":

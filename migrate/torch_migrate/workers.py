@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from torch_migrate.errors import UsageError
 
@@ -15,6 +15,8 @@ T = TypeVar("T")
 _WORTH_A_PROCESS = 200_000
 _AT_ONCE = 5_000_000
 """In characters of source. An analysis needs a few hundred bytes for each."""
+_work: Callable[[Any], Any]
+"""In a worker. It is handed over once, with all that it holds, and not with every task."""
 
 
 def cores() -> int:
@@ -39,9 +41,9 @@ def each(work: Callable[[T], T], tasks: Sequence[T], count: int) -> Iterator[T]:
     context = multiprocessing.get_context(
         "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
     )
-    pool = ProcessPoolExecutor(count, context, _start, (sys.getrecursionlimit(), gc.get_threshold()))
+    pool = ProcessPoolExecutor(count, context, _start, (work, sys.getrecursionlimit(), gc.get_threshold()))
     try:
-        yield from (future.result() for future in as_completed([pool.submit(work, task) for task in tasks]))
+        yield from (future.result() for future in as_completed([pool.submit(_do, task) for task in tasks]))
     except BrokenExecutor:
         raise UsageError("a worker process was killed, perhaps for want of memory; nothing was written") from None
     finally:
@@ -50,9 +52,16 @@ def each(work: Callable[[T], T], tasks: Sequence[T], count: int) -> Iterator[T]:
         pool.shutdown(cancel_futures=True)
 
 
-def _start(recursion_limit: int, thresholds: tuple[int, int, int]) -> None:
+def _do(task: T) -> T:
+    done: T = _work(task)
+    return done
+
+
+def _start(work: Callable[[Any], Any], recursion_limit: int, thresholds: tuple[int, int, int]) -> None:
     import multiprocessing
 
+    global _work
+    _work = work
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.setrecursionlimit(recursion_limit)
     gc.set_threshold(*thresholds)

@@ -4,7 +4,11 @@ import pytest
 
 from tests.support import CORPUS, settings, workspace
 from torch_migrate import fixing, workers
-from torch_migrate_codemods.analysis.parts import parts_of
+from torch_migrate_codemods.analysis.sections import Division
+
+
+def parts_of(files, **options):
+    return [sorted(section.view) for section in Division(files, **options).sections(files)]
 
 
 @pytest.mark.parametrize(

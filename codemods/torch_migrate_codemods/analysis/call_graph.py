@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 
+from torch_migrate_codemods.analysis.files import Files
 from torch_migrate_codemods.analysis.flow import Nesting
 from torch_migrate_codemods.analysis.memo import memoised
-from torch_migrate_codemods.analysis.terms import Parameter, Scope, Term
+from torch_migrate_codemods.analysis.terms import Op, Parameter, Scope, Term
 
 Callee = tuple[Scope, bool]
 """A function, and whether the call supplies its first parameter."""
@@ -32,8 +33,20 @@ def _match_arguments(call: Term, callee: Callee) -> list[tuple[Term, Parameter]]
 class CallGraph(ABC):
     """What follows from knowing each call's `callees`."""
 
+    files: Files
+
     @abstractmethod
     def callees(self, call: Term) -> list[Callee]: ...
+
+    def is_shared(self, outlet: Term) -> bool:
+        """Whether a file that is not seen may get at what a store or a `return` puts out."""
+        if self.files.unseen is None or outlet.op is Op.PARAM:
+            return False
+        if outlet.op is Op.RETURN or outlet.op is Op.YIELD:
+            return self.files.is_shared(outlet.path, outlet.scope.calling_name)
+        home = outlet.scope.home_of(outlet.label)
+        is_local = outlet.op is Op.BIND and home.parent is not None and not home.is_class
+        return not is_local and self.files.is_shared(outlet.path, outlet.label)
 
     @memoised
     def _matches(self, call: Term, callee: Callee) -> list[tuple[Term, Parameter]]:

@@ -6,6 +6,8 @@ from typing import Final, NamedTuple
 
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.call_graph import Callee, CallGraph
+from torch_migrate_codemods.analysis.candidates import class_of_self
+from torch_migrate_codemods.analysis.flow import call_of
 from torch_migrate_codemods.analysis.memo import memoised
 from torch_migrate_codemods.analysis.names import Module
 from torch_migrate_codemods.analysis.objects import Box, Instance, Object, Objects
@@ -70,15 +72,31 @@ class Calls(CallGraph):
 
     @memoised
     def callees(self, call: Term) -> list[Callee]:
-        return self.objects.callees(call) or [(function, True) for function in self._namesakes(call)]
+        traced = self.objects.callees(call)
+        return traced + [(function, True) for function in self._namesakes(call) if (function, True) not in traced]
 
     def _namesakes(self, call: Term) -> list[Scope]:
-        return [] if call.method is None or self.objects.of(call.receiver) else self.candidates.namesakes(call)
+        if call.method is None:
+            return []
+        owners, unseen = self.objects.of(call.receiver), self.files.unseen
+        if owners and unseen and unseen.reach(call.path) and not class_of_self(call.receiver):
+            # A file that is not seen may bring an instance of another class here.
+            return self.candidates.namesakes(call) if all(isinstance(owner, Instance) for owner in owners) else []
+        return [] if owners else self.candidates.namesakes(call)
 
     @memoised
     def callers(self, function: Scope) -> list[Term]:
         guesses = {call for call in self.candidates.callers(function) if function in self._namesakes(call)}
         return sorted(guesses.union(self.objects.callers(function)), key=place)
+
+    def misses_callers(self, function: Scope) -> bool:
+        """Whether files that are not seen may call it, or hold what would show that a call here is one of it."""
+        path, unseen = function.summary.path, self.files.unseen
+        if not self.files.sees_every_use(path, function.calling_name):
+            return True
+        reads = self.candidates.attributes_named(function.name) if unseen and unseen.reach(path) else []
+        untraced = [read for read in reads if self._is_untraced(read) and call_of(read) not in self.callers(function)]
+        return function.owner is not None and bool(untraced)
 
     def is_closed(self, function: Scope) -> bool:
         """Whether its callers in the project are all there are: it is no callback and no public part of a package."""
@@ -86,7 +104,9 @@ class Calls(CallGraph):
             return False
         is_nested = function.parent is not None and function.parent.parent is not None and not function.owner
         is_private = function.name.startswith("_") and not function.name.endswith("__")
-        return is_nested or is_private or not self.files.in_package(function.summary.path)
+        path = function.summary.path
+        is_hidden = is_private or not self.files.in_package(path)
+        return is_nested or (is_hidden and not self.files.is_shared(path, function.calling_name))
 
     def reachable(self, call: Term) -> Iterator[Scope]:
         """The project's functions that can run during a call, callbacks included."""

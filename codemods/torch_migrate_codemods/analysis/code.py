@@ -56,6 +56,8 @@ class Project:
 
     def is_exported(self, path: str, name: str) -> bool:
         """Whether another file uses a module-level name of this one."""
+        if self.files.unseen and self.files.unseen.imports(path, name):
+            return True
         if not self.files.importers(path, name):
             return False
         bindings = self.files.summary(path).module.bindings.get(name, ())

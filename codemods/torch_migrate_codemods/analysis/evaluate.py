@@ -62,9 +62,9 @@ class Evaluator(Results):
             case Op.BIND:
                 return self._as_used(term, self._as_written(term, self.value(term.args[0])))
             case Op.SET_ATTR:
-                return self._as_written(term, self.value(term.args[1]))
+                return self._as_shared(term, term.label, self._as_written(term, self.value(term.args[1])))
             case Op.PARAM:
-                return self._as_used(term, self._parameter(term))
+                return self._as_used(term, self._as_shared(term, term.scope.calling_name, self._parameter(term)))
             case Op.NARROW:
                 return self._narrowed(term)
             case Op.ATTR:
@@ -85,6 +85,13 @@ class Evaluator(Results):
     def _as_written(self, store: Term, value: Value) -> Value:
         """Add the graph that later in-place writes give a new tensor."""
         return self._with_writes(store, value) if store.args[-1].op in (Op.CALL, Op.BINARY) else value
+
+    def _as_shared(self, term: Term, name: str, value: Value) -> Value:
+        """Add what a file that is not seen may put into a parameter or an attribute, going by what the others do."""
+        is_data = value.may(Is.TENSOR | Is.NUMBER | Is.NONE | Is.BOX | Is.SEQUENCE | Is.ARRAY)
+        if not is_data or not self.calls.files.is_shared(term.path, name):
+            return value
+        return value | (TENSOR if value.may(Is.TENSOR) and not value.may(Is.BOX) else UNKNOWN)
 
     def _as_collected(self, term: Term, value: Value) -> Value:
         """The same for a tensor that is cut from its graph and goes straight into a container."""

@@ -4,7 +4,7 @@ import posixpath
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Final
+from typing import Final, Protocol
 
 from torch_migrate_codemods.analysis.lower import summarise
 from torch_migrate_codemods.analysis.memo import Remembering, memoised
@@ -17,12 +17,36 @@ _TORCH_IMPORT: Final = re.compile(r"(?m)(?:^|[;:])[ \t]*(?:from|import)[ \t][\w,
 _NEVER_LOCAL: Final = {"torch", "numpy"}
 _CHARACTERS_KEPT: Final = 2_000_000
 
+Origins = Mapping[str, Sequence[int] | None]
+"""For each file that was edited, the line of the original that each line stems from."""
+
+
+class Unseen(Protocol):
+    """The files of the project that are left out of an analysis, for its size."""
+
+    @property
+    def paths(self) -> Iterable[str]: ...
+
+    def reach(self, path: str) -> bool:
+        """Whether the imports of one of them can lead to a file that is seen."""
+
+    def uses(self, path: str, name: str) -> bool:
+        """Whether one of them may use what is called `name` in it."""
+
+    def imports(self, path: str, name: str) -> bool:
+        """Whether one of them may import that."""
+
+    def want(self, path: str, name: str) -> None:
+        """Ask for the analysis to be made again with those that may use it, unless they are too many."""
+
 
 class Files(Remembering):
     """Source texts by path. Paths are relative to the project's root, with forward slashes."""
 
-    def __init__(self, texts: Mapping[str, str], origins: Mapping[str, Sequence[int] | None] | None = None) -> None:
-        self.texts = dict(texts)
+    def __init__(self, texts: Mapping[str, str], origins: Origins | None = None, unseen: Unseen | None = None) -> None:
+        self.texts = {**dict.fromkeys(unseen.paths if unseen else (), ""), **texts}
+        """A file that is not seen is there to be imported, but empty."""
+        self.unseen = unseen
         self.origins = dict(origins or {})
         self._summaries: dict[str, Summary] = {}
         self._documents: dict[str, Document] = {}
@@ -83,6 +107,16 @@ class Files(Remembering):
         """The other files that could be importing `name` from this one."""
         naming = self._naming(path)
         return [other for other in self.mentioning(name) if other != path and other in naming]
+
+    def is_shared(self, path: str, name: str) -> bool:
+        """Whether a file that is not seen may use what is called `name` in this one."""
+        return self.unseen is not None and self.unseen.uses(path, name)
+
+    def sees_every_use(self, path: str, name: str) -> bool:
+        """The opposite, for a fix that needs them all. Where it can be, the answer is made true for a second try."""
+        if self.unseen is not None:
+            self.unseen.want(path, name)
+        return not self.is_shared(path, name)
 
     @memoised
     def _naming(self, path: str) -> set[str]:

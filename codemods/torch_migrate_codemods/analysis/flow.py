@@ -34,6 +34,7 @@ class Links(Protocol):
     def callers(self, function: Scope) -> list[Term]: ...
     def readers(self, store: Term) -> list[Term]: ...
     def boxes(self, term: Term) -> list[Term]: ...
+    def is_shared(self, outlet: Term) -> bool: ...
 
 
 class Use:
@@ -187,7 +188,7 @@ class Flow:
             readers = self._links.readers(term)
             for reader in readers:
                 found.append((way if reader.scope is term.scope or not stack else self._way(nesting, ())).at(reader))
-            place.escapes = term.op is Op.SET_ATTR and not readers and not term.users
+            place.escapes = (term.op is Op.SET_ATTR and not readers and not term.users) or self._links.is_shared(term)
         for user in term.users:
             op = user.op
             if op in _COPIES or (op in _MAY_COPY and _is_copy(user, term)):
@@ -217,7 +218,7 @@ class Flow:
         if not self._leave:
             return []
         callers, way = self._links.callers(result.scope), self._way(nesting, ())
-        place.escapes |= not callers
+        place.escapes |= not callers or self._links.is_shared(result)
         return [way.at(call) for call in callers]
 
     def _moved(self, use: Use) -> list[_Place]:

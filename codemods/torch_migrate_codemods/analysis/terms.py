@@ -192,6 +192,11 @@ class Scope:
     def is_generator(self) -> bool:
         return bool(self.results) and self.results[0].op is Op.YIELD
 
+    @property
+    def calling_name(self) -> str:
+        """The word without which another file can hardly run this function: its name, or that of its class."""
+        return self.owner.name if self.owner and (self.name == "forward" or self.name.endswith("__")) else self.name
+
     def home_of(self, name: str) -> Scope:
         """The scope whose variable `name` refers to here."""
         if self.parent is None or self.declared.get(name) is ast.Global:

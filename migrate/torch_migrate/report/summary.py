@@ -36,6 +36,14 @@ def version_lines(result: Result) -> Iterator[str]:
         yield f"Reading {counted(count, 'file')} as torch {other}, by the idioms in {'it' if count == 1 else 'them'}."
 
 
+def size_lines(result: Result) -> Iterator[str]:
+    if result.cut:
+        yield (
+            f"Imports tie {counted(result.cut, 'file')} together, too many to analyse at once. They are analysed in "
+            "sections, and a value that comes from beyond its section counts as unknown."
+        )
+
+
 def by_rule(results: Sequence[Result], fixed_heading: str) -> Iterator[str]:
     """A table of the rules that found something. Empty columns are left out."""
     columns: dict[str, Counter[Rule]] = {heading: Counter() for heading in (fixed_heading, *_LEFT.values())}

@@ -41,7 +41,7 @@ class _Links:
 
     def __init__(self, calls: Calls, home: Scope, *, enters_models: bool) -> None:
         self.calls, self.home, self.enters_models, self.was_cut = calls, home, enters_models, False
-        self.targets, self.callers = calls.targets, calls.callers
+        self.targets, self.callers, self.is_shared = calls.targets, calls.callers, calls.is_shared
 
     def parameters_of(self, call: Term, argument: Term) -> list[tuple[Term, Nesting]]:
         is_model = any(function.name == "forward" for function in self.targets(call))
@@ -77,7 +77,7 @@ class Trace:
         self.clash: Term | None = None
         """Where the value meets training, so that no block of statements can have `no_grad`."""
         self.has_uses = False
-        self._leaves_sight = self._loses_condition = False
+        self._leaves_sight = self._misses_uses = False
         pending, seen = [_Frame(source, (), conditions.simplified(flag))], set()
         for frame in pending:
             key = frame.start, frame.nesting, frame.condition and ast.dump(frame.condition)
@@ -88,7 +88,7 @@ class Trace:
     @property
     def is_complete(self) -> bool:
         """False if its uses may be in code that cannot be found, or where its condition cannot be written."""
-        return not self._loses_condition and (self.has_uses or not self._leaves_sight)
+        return not self._misses_uses and (self.has_uses or not self._leaves_sight)
 
     def _onward(self, use: Use) -> list[Term]:
         user = use.user
@@ -109,6 +109,7 @@ class Trace:
         links = _Links(self.calls, start.scope, enters_models=self.enters_models)
         reach = Flow(links, self._onward, leave=False).follow([start], nesting=frame.nesting)
         self._leaves_sight |= links.was_cut
+        self._misses_uses |= any(t.op in (Op.BIND, Op.SET_ATTR) and self.calls.is_shared(t) for t in reach.terms)
         self.harm.volatile |= reach.holders
         guard = switches.guard_of(start, reach, self.project)
         guarded = conditions.both(condition, guard.test) if condition and guard else condition
@@ -119,7 +120,7 @@ class Trace:
         for use in builders:
             there = condition if guard and guard.covers(use.site) else guarded
             if there is None or not switches.holds_at(there, start, use.site, self.project):
-                self._loses_condition = True
+                self._misses_uses = True
             elif there is ALWAYS and backward:
                 self.clash = backward
             elif there is not NEVER:
@@ -135,6 +136,7 @@ class Trace:
         for function, nesting in exits:
             callers = self.calls.callers(function) if frame.hops < _MAX_HOPS else []
             self._leaves_sight |= not callers
+            self._misses_uses |= self.calls.misses_callers(function)
             for call in callers:
                 is_worded = condition is not None and (function is home or condition is ALWAYS)
                 there = switches.at_call(condition, function, call, self.project) if condition and is_worded else None

@@ -75,6 +75,8 @@ class OldFunction:
 
     def sites(self) -> list[Site]:
         project = self.code.project
+        if not project.files.sees_every_use(self.code.document.path, self.node.name):
+            raise Obstacle("more files mention it than can be analysed together")
         mentions = (term for name in project.files.aliases(self.node.name) for term in project.files.named(name))
         uses = (t for t in mentions if t.op in (Op.NAME, Op.ATTR) and self.scope in project.names.meanings(t))
         return [self._site(use) for use in uses if use.scope.owner is not self.scope]

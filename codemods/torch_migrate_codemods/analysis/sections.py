@@ -1,0 +1,152 @@
+"""Divide a project into sections that are analysed one by one, so that no size of project needs more memory.
+
+A part of ordinary size is one section. A larger one is cut along its folders. Each of its sections also sees what it
+imports, as far as there is room, and asks the `Outside` where files beyond that may use its names.
+"""
+
+import posixpath
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from torch_migrate_codemods.analysis.files import Files, Origins
+from torch_migrate_codemods.analysis.memo import memoised
+from torch_migrate_codemods.analysis.parts import imported_modules, links_of, parts_of, reached, reversed_links
+
+UNCUT = 3_000_000
+"""The size up to which a part is one section, in characters. No view grows beyond it, but for the files of a fix."""
+OWN = 1_400_000
+VIEW = 2_000_000
+
+
+class Section(NamedTuple):
+    own: frozenset[str]
+    """The files that it reports on and edits."""
+    view: frozenset[str]
+    """Those, and the others that it reads."""
+
+
+class Division:
+    def __init__(self, texts: Mapping[str, str], *, are_installed: bool = False) -> None:
+        self._original = Files(texts)
+        links = links_of(self._original, are_installed=are_installed)
+        self._clients = reversed_links(links)
+        self._brought: dict[str, set[str]] = {}
+        self._groups: dict[str, frozenset[str]] = {}
+        parts = parts_of(texts, links)
+        large = [part for part in parts if self.size(part) > UNCUT]
+        self._whole = [Section(frozenset(part), frozenset(part)) for part in parts if part not in large]
+        self._owned = [own for part in large for own in self._packed(part)]
+        self.cut = Files({path: texts[path] for part in large for path in part})
+        """The files of the parts that were cut, as they are now."""
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if not callable(value)}
+
+    def size(self, paths: Iterable[str]) -> int:
+        return sum(len(self._original.texts[path]) for path in paths)
+
+    def sections(self, targets: Collection[str]) -> list[Section]:
+        """Those that own one of the targets."""
+        whole = [section for section in self._whole if not section.own.isdisjoint(targets)]
+        return whole + [Section(frozenset(own), self._view(own)) for own in self._owned if not own.isdisjoint(targets)]
+
+    def _packed(self, part: list[str]) -> list[set[str]]:
+        packs: list[set[str]] = []
+        room = 0
+        for tree in self._trees(sorted(part, key=lambda path: (posixpath.dirname(path).split("/"), path)), 0):
+            if not packs or self.size(tree) > room:
+                packs.append(set())
+                room = OWN
+            packs[-1].update(tree)
+            room -= self.size(tree)
+        return packs
+
+    def _trees(self, paths: list[str], depth: int) -> Iterator[list[str]]:
+        """The largest folders that fit into a section, and the single files of those that do not."""
+        if len(paths) == 1 or self.size(paths) <= OWN:
+            yield paths
+            return
+        for _, inner in groupby(paths, key=lambda path: path.split("/")[depth]):
+            yield from self._trees(list(inner), depth + 1)
+
+    def _view(self, own: set[str]) -> frozenset[str]:
+        """Nearer imports come first, and of those the small ones, which often only pass names on."""
+        view = own.union(*(self._brought.get(path, ()) for path in own))
+        room, level = VIEW - self.size(own), sorted(view)
+        while level:
+            imported = {other for path in level for other in self._imports(path)} - view
+            level = []
+            for size, path in sorted((self.size([path]), path) for path in imported):
+                if size <= room:
+                    level.append(path)
+                    room -= size
+            view.update(level)
+        return frozenset(view)
+
+    @memoised
+    def _imports(self, path: str) -> set[str]:
+        paths = map(self._original.path_of, imported_modules([path], self._original))
+        return {other for other in paths if other and other in self.cut.texts}
+
+    @memoised
+    def clients(self, folder: str) -> set[str]:
+        """The folders whose code can get at that of this one."""
+        return reached(folder, self._clients)
+
+    def bring(self, section: Section, paths: Iterable[str]) -> None:
+        """Let a section see more files."""
+        self._brought.setdefault(min(section.own), set()).update(paths)
+
+    def join(self, paths: Sequence[str]) -> None:
+        """Give some files, with all that they were joined to before, to the section of the first."""
+        group = frozenset(paths).union(*(self._groups.get(path, ()) for path in paths))
+        self._groups.update(dict.fromkeys(group, group))
+        self._owned = [own | group if paths[0] in own else own - group for own in self._owned]
+
+    def update(self, texts: Mapping[str, str], origins: Origins) -> None:
+        now = {path: texts[path] for path in self.cut.texts}
+        if now != self.cut.texts:
+            self.cut = Files(now, origins)
+
+
+class Outside:
+    """The files that a section of a cut part does not see."""
+
+    def __init__(self, division: Division, view: Collection[str], wanted: set[str]) -> None:
+        self._division, self._view = division, view
+        self.paths = division.cut.texts.keys()
+        self.wanted = wanted
+        """Those that the section asks to see."""
+
+    def reach(self, path: str) -> bool:
+        return bool(self._clients(posixpath.dirname(path)))
+
+    def uses(self, path: str, name: str) -> bool:
+        return self._is_used(posixpath.dirname(path), name)
+
+    def imports(self, path: str, name: str) -> bool:
+        return any(self._among(self._division.cut.importers(path, name), posixpath.dirname(path)))
+
+    def want(self, path: str, name: str) -> None:
+        users = set(self._users(posixpath.dirname(path), name))
+        if users - self.wanted and self._division.size([*self._view, *self.wanted | users]) <= UNCUT:
+            self.wanted |= users
+
+    @memoised
+    def _is_used(self, folder: str, name: str) -> bool:
+        return any(self._users(folder, name))
+
+    def _users(self, folder: str, name: str) -> Iterator[str]:
+        files = self._division.cut
+        return self._among((path for word in files.aliases(name) for path in files.mentioning(word)), folder)
+
+    def _among(self, paths: Iterable[str], folder: str) -> Iterator[str]:
+        """Those that are out of view and can get at a folder."""
+        clients = self._clients(folder)
+        return (path for path in paths if path in clients) if clients else iter(())
+
+    @memoised
+    def _clients(self, folder: str) -> set[str]:
+        folders = self._division.clients(folder)
+        return {path for path in self.paths if path.rpartition("/")[0] in folders and path not in self._view}
