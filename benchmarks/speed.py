@@ -1,18 +1,18 @@
 """Measure time and memory on the pinned real packages, each figure beside its target. Exits with 1 if one is missed.
 
-It needs Linux. The parts:
+It needs Linux and a C compiler: the tool is measured as `pip install .` makes it. The parts:
 
   tools    --check and --diff beside TorchFix and ruff
-  scaling  --check and --diff on one copy of the packages, and on ten
-  memory   the peak of all processes together, on a million lines
+  scaling  --check and --diff on one copy of the packages, and on ten; apart, and tied by a package that all import
+  memory   the peak of all processes together, on a million lines; likewise
   startup  a check of one file, beside importing libcst
 """
 
 import argparse
-import compileall
 import contextlib
 import ctypes
 import math
+import os
 import re
 import resource
 import shutil
@@ -35,7 +35,7 @@ from scoreboard import download, unpack  # noqa: E402
 
 TORCHFIX = "0.7.0"
 MODES = ("--check", "--diff")
-OURS = [sys.executable, "-m", "torch_migrate"]
+LAYOUTS = ("apart", "tied")
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -63,7 +63,7 @@ class Figure:
 
     def __str__(self) -> str:
         target = f"at least {self.at_least:g}" if self.at_least else f"at most {self.at_most:g}"
-        return f"{self.label:56}{self.value:8.1f} {self.unit:3}{target:14}{'met' if self.is_met else 'MISSED'}"
+        return f"{self.label:60}{self.value:8.1f} {self.unit:3}{target:14}{'met' if self.is_met else 'MISSED'}"
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,10 @@ class Setup:
     packages: Sequence[Path]
     repeats: int
     lines: int
+    tool: Path
+
+    def command(self, *arguments: str) -> list[str]:
+        return [str(self.tool), *arguments]
 
 
 def execute(command: Sequence[str], folder: Path, watch: Callable[[], None] | None = None) -> None:
@@ -94,14 +98,15 @@ def cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def cost(command: Sequence[str], folder: Path, repeats: int) -> Cost:
-    """The medians of some runs."""
-    runs = []
+def costs(runs: Sequence[tuple[Sequence[str], Path]], repeats: int) -> list[Cost]:
+    """The medians for some commands, each in its folder. They take turns, so that a slow spell falls on all."""
+    found: list[list[Cost]] = [[] for _ in runs]
     for _ in range(repeats):
-        cpu, wall = cpu_seconds(), time.perf_counter()
-        execute(command, folder)
-        runs.append((cpu_seconds() - cpu, time.perf_counter() - wall))
-    return Cost(*map(statistics.median, zip(*runs, strict=True)))
+        for (command, folder), times in zip(runs, found, strict=True):
+            cpu, wall = cpu_seconds(), time.perf_counter()
+            execute(command, folder)
+            times.append(Cost(cpu_seconds() - cpu, time.perf_counter() - wall))
+    return [Cost(*map(statistics.median, zip(*times, strict=True))) for times in found]
 
 
 def peak_megabytes(command: Sequence[str], folder: Path) -> float:
@@ -129,9 +134,17 @@ def install_torchfix(cache: Path) -> Path:
     return home / "bin" / "torchfix"
 
 
-def monorepo(setup: Setup, copies: int) -> Path:
+def install_tool(cache: Path, *, is_compiled: bool) -> Path:
+    home = cache / "torch-migrate"
+    subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)
+    environment = {**os.environ, "TORCH_MIGRATE_COMPILE": str(int(is_compiled))}
+    subprocess.run([home / "bin" / "python", "-m", "pip", "install", "-qq", CORPUS.parent], env=environment, check=True)
+    return home / "bin" / "torch-migrate"
+
+
+def monorepo(setup: Setup, copies: int, layout: str) -> Path:
     """One project of several copies of the packages. Each copy is renamed, so that its imports lead into itself."""
-    root = setup.cache / f"copies-{copies}"
+    root = setup.cache / f"copies-{copies}-{layout}"
     shutil.rmtree(root, ignore_errors=True)
     (root / ".git").mkdir(parents=True)
     for package in setup.packages:
@@ -146,6 +159,11 @@ def monorepo(setup: Setup, copies: int) -> Path:
                 copy = root / (name if own_name.match(relative) else f"other{suffix}/{name}")
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(own_name.sub(renamed, text))
+    if layout == "tied":
+        for folder in {path.parent for path in root.glob("*/*.py")}:
+            (folder / "logs.py").write_text("from common import log\n")
+        (root / "common").mkdir()
+        (root / "common" / "__init__.py").write_text("log = print\n")
     return root
 
 
@@ -153,12 +171,12 @@ def tools(setup: Setup) -> Iterator[Figure]:
     commands = {
         "TorchFix": [str(install_torchfix(setup.cache)), "--select=ALL", "."],
         "ruff": [str(Path(sys.executable).with_name("ruff")), "check", "--isolated", "--no-cache", "--select=ALL", "."],
-        **{mode: [*OURS, mode, "."] for mode in MODES},
+        **{mode: setup.command(mode, ".") for mode in MODES},
     }
     print(f"{'CPU (wall) seconds':20}{'lines':>8}", *(f"{name:>16}" for name in commands))
     totals = dict.fromkeys(commands, Cost(0, 0))
     for package in setup.packages:
-        row = {name: cost(command, package, setup.repeats) for name, command in commands.items()}
+        row = dict(zip(commands, costs([(each, package) for each in commands.values()], setup.repeats), strict=True))
         totals = {name: Cost(total.cpu + row[name].cpu, total.wall + row[name].wall) for name, total in totals.items()}
         print(f"{package.name:20}{count_lines(package):8,}", *row.values(), flush=True)
     print(f"{'all':20}{sum(map(count_lines, setup.packages)):8,}", *totals.values())
@@ -167,24 +185,26 @@ def tools(setup: Setup) -> Iterator[Figure]:
 
 
 def scaling(setup: Setup) -> Iterator[Figure]:
-    small, large = monorepo(setup, 1), monorepo(setup, 10)
-    for mode in MODES:
-        one, ten = (cost([*OURS, mode, "."], root, setup.repeats) for root in (small, large))
-        print(f"{mode}, CPU (wall) seconds: {one} on {count_lines(small):,} lines, {ten} on {count_lines(large):,}")
-        yield Figure(f"CPU time of {mode} on ten times the code", ten.cpu / one.cpu, "x", at_most=12)
+    for layout in LAYOUTS:
+        small, large = monorepo(setup, 1, layout), monorepo(setup, 10, layout)
+        for mode in MODES:
+            one, ten = costs([(setup.command(mode, "."), root) for root in (small, large)], setup.repeats)
+            print(f"CPU (wall) seconds: {one} on {count_lines(small):,} lines, {ten} on {count_lines(large):,}")
+            yield Figure(f"CPU time of {mode} on ten times the code, {layout}", ten.cpu / one.cpu, "x", at_most=12)
 
 
 def memory(setup: Setup) -> Iterator[Figure]:
-    root = monorepo(setup, math.ceil(setup.lines / sum(map(count_lines, setup.packages))))
-    for mode in MODES:
-        peak = peak_megabytes([*OURS, mode, "."], root)
-        yield Figure(f"Peak memory of {mode} on {count_lines(root):,} lines", peak, "MB", at_most=1000)
+    for layout in LAYOUTS:
+        root = monorepo(setup, math.ceil(setup.lines / sum(map(count_lines, setup.packages))), layout)
+        for mode in MODES:
+            peak = peak_megabytes(setup.command(mode, "."), root)
+            yield Figure(f"Peak memory of {mode} on {count_lines(root):,} lines, {layout}", peak, "MB", at_most=1000)
 
 
 def startup(setup: Setup) -> Iterator[Figure]:
-    example, repeats = CORPUS / "examples" / "classifier", 5 * setup.repeats
-    libcst = cost([sys.executable, "-c", "import libcst"], example, repeats)
-    check = cost([*OURS, "--check", "train.py"], example, repeats)
+    example = CORPUS / "examples" / "classifier"
+    commands = [str(setup.tool.with_name("python")), "-c", "import libcst"], setup.command("--check", "train.py")
+    libcst, check = costs([(command, example) for command in commands], 5 * setup.repeats)
     print(f"CPU (wall) seconds: {libcst} to import libcst, {check} to check one file")
     yield Figure("Wall time of a one-file check over importing libcst", check.wall / libcst.wall, "x", at_most=3)
 
@@ -197,7 +217,8 @@ def main() -> int:
     parser.add_argument("--package", default="", help="use only the packages whose name starts with this")
     parser.add_argument("--repeats", type=int, default=3, help="how many runs a time is the median of")
     parser.add_argument("--lines", type=int, default=1_000_000, help="the size for the memory part")
-    parser.add_argument("--cache", type=Path, default=default, help="where the packages and TorchFix go")
+    parser.add_argument("--interpreted", action="store_true", help="install the tool as it is without a compiler")
+    parser.add_argument("--cache", type=Path, default=default, help="where the packages and the tools go")
     arguments = parser.parse_args()
     if sys.platform != "linux":
         parser.error("it needs Linux")
@@ -209,9 +230,8 @@ def main() -> int:
         parser.error(f"no pinned package starts with {arguments.package!r}")
     # Workers that outlive their parent become children of this process, so that their time counts too.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    for source in ("migrate", "codemods"):  # As pip has done for the other tools.
-        compileall.compile_dir(CORPUS.parent / source, quiet=1)
-    setup = Setup(cache, packages, arguments.repeats, arguments.lines)
+    tool = install_tool(cache, is_compiled=not arguments.interpreted)
+    setup = Setup(cache, packages, arguments.repeats, arguments.lines, tool)
     is_missed = False
     for name in arguments.only:
         for figure in parts[name](setup):

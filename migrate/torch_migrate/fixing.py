@@ -16,9 +16,6 @@ from torch_migrate_codemods.analysis.sections import UNCUT, Division, Section
 
 Step = Callable[[Part, Division, Progress], None]
 
-_WORTH_COLLECTING = 500_000
-"""In objects."""
-
 
 def inspect(workspace: Workspace, settings: Settings) -> Result:
     """Find, and change nothing."""
@@ -31,9 +28,11 @@ def inspect(workspace: Workspace, settings: Settings) -> Result:
 
 def migrate(workspace: Workspace, settings: Settings, guidance: Guidance | None = None) -> Result:
     work = _Work(workspace, settings, guidance)
-    work.take(Part.advance, work.fresh_parts(), settings.progress)
+    # The analysis of a part may be gone by its next round, so it tries at once what that is likely to be.
+    advance = partial(Part.advance, era=None if guidance else replace(work.era, texts={}))
+    work.take(advance, work.fresh_parts(), settings.progress)
     while pending := work.fresh_parts() or work.next_round():
-        work.take(Part.advance, pending)
+        work.take(advance, pending)
     return work.result()
 
 
@@ -48,7 +47,7 @@ class _Work:
         """One for each section that is new: at first all, and later those that gained or lost files for a fix."""
         targets = set(self.workspace.targets)
         for section, part in sorted(self.parts.items(), key=lambda item: item[1].targets[0]):
-            self.division.bring(section, part.loop.wanted)
+            self.division.bring(section, part.loop.asked.wanted)
             for names in filter(targets.issuperset, part.loop.blocked):
                 self.division.join(names)
         sections = self.division.sections(targets)
@@ -57,7 +56,7 @@ class _Work:
 
     def _part(self, section: Section, targets: set[str]) -> Part:
         names, wanted, settings = sorted(section.view), sorted(section.own & targets), self.settings
-        original, versions = {name: self.era.texts[name] for name in names}, {name: self.era.of(name) for name in names}
+        original, versions = {name: self.era.texts[name] for name in names}, self.era.of_each(names)
         # The tools around an old project are as old. Other code that has nothing to do with torch is only parsed.
         is_concerned = imports_torch(original.values()) or min(versions.values()).has_variables
         ignored = {name: settings.ignored[name] for name in wanted if name in settings.ignored}
@@ -71,22 +70,28 @@ class _Work:
         self.division.update(now.texts, {name: loop.files.origins[name] for loop in loops for name in loop.changed})
         pending = []
         for part in self.parts.values():
-            versions = {name: now.of(name) for name in part.original}
-            if not part.loop.is_settled or versions != part.versions[-1] or part.loop.lagging(self.division):
+            versions = now.of_each(part.original)
+            if part.loop.settled_for != versions or part.loop.is_outdated(self.division):
                 part.versions.append(versions)
                 pending.append(part)
         return pending
 
     def take(self, step: Step, parts: list[Part], progress: Progress = no_progress) -> None:
+        """Where memory and one core are enough, the analyses stay for the next round."""
         sizes = {part.section: self.division.size(part.original) for part in parts}
-        parts = sorted(parts, key=lambda part: -sizes[part.section])
-        count = 1 if self.guidance else workers.count_for(list(sizes.values()))
-        is_kept = count == 1 and sum(sizes.values()) <= UNCUT
-        for part in [] if is_kept else self.parts.values():
+        count, fits = workers.count_for(list(sizes.values())), sum(sizes.values()) <= UNCUT
+        if self.guidance or (count == 1 and fits):
+            for part in parts:
+                step(part, self.division, progress)
+                self.parts[part.section] = part
+                if not fits:
+                    part.loop.release()
+                    gc.collect(0)
+            return
+        for part in self.parts.values():
             part.loop.release()
-        work = partial(_take, step, self.division, progress if count == 1 else no_progress, is_kept)
-        for part in workers.each(work, parts, count):
-            progress(0 if count == 1 else len(part.targets))
+        for part in workers.each(partial(_apart, step, self.division), parts, lambda part: sizes[part.section], count):
+            progress(len(part.targets))
             self.parts[part.section] = part
 
     def result(self) -> Result:
@@ -110,10 +115,7 @@ class _Work:
         )
 
 
-def _take(step: Step, division: Division, progress: Progress, is_kept: bool, part: Part) -> Part:
-    step(part, division, progress)
-    if not is_kept:
-        part.loop.release()
-        if gc.get_count()[0] > _WORTH_COLLECTING:
-            gc.collect()
+def _apart(step: Step, division: Division, part: Part) -> Part:
+    step(part, division, no_progress)
+    part.loop.release()
     return part

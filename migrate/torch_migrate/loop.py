@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from pathlib import Path
 
 from torch_migrate.jobs import FixKey, Guidance, Made, Progress, Settings, key_of
 from torch_migrate.sources import FileError
 from torch_migrate_codemods.analysis.code import Project
+from torch_migrate_codemods.analysis.era import Era
 from torch_migrate_codemods.analysis.files import Files
-from torch_migrate_codemods.analysis.sections import Division, Outside, Section
+from torch_migrate_codemods.analysis.sections import Asked, Division, Outside, Section
 from torch_migrate_codemods.analysis.terms import Span
 from torch_migrate_codemods.analysis.value import Value
 from torch_migrate_codemods.checker import Changes, Diagnostic, Layout, RuleCrash, check, dismissed, noted
@@ -55,11 +57,16 @@ class Part:
     def inspect(self, division: Division, progress: Progress) -> None:
         self.loop.inspect(division, progress)
 
-    def advance(self, division: Division, progress: Progress) -> None:
-        """A file that fails is left out and the loop starts again, so no other file keeps half of a shared fix."""
+    def advance(self, division: Division, progress: Progress, era: Era | None = None) -> None:
+        """A file that fails is left out and the loop starts again, so no other file keeps half of a shared fix.
+
+        With an `era`, guess the versions of the next round, which may then not be needed.
+        """
         while True:
             try:
                 self.loop.catch_up(division, progress)
+                if era and self.loop.settled_for is None:
+                    self.loop.settle(replace(era, texts={**self.original, **self.loop.texts}).of_each(self.original))
                 return
             except _Abandon as failure:
                 self.note(failure)
@@ -78,16 +85,16 @@ class Loop:
         self.writable = set(part.targets) - part.held
         self.changed: set[str] = set()
         self.findings: list[Diagnostic] = []
-        self.is_settled = False
-        """Whether `findings` are of the present texts, and call for no change."""
+        self.settled_for: Mapping[str, Version] | None = None
+        """The versions under which `findings` are those of the present texts, and call for no change."""
         self.passed_over: dict[FixKey, Diagnostic] = {}
         self.linked: list[set[str]] = []
         self.blocked: list[list[str]] = []
         """The files of each fix that reaches beyond the section, beginning with the one that it was found in."""
-        self.wanted: set[str] = set()
-        """The files out of view that a fix needs to see."""
+        self.asked = Asked(set(), set())
         self._made: list[tuple[Diagnostic, dict[str, set[int]]]] = []
         self._project: Project | None = None
+        self._versions: Mapping[str, Version] = {}
         self._rounds = self._passes = 0
 
     def release(self) -> None:
@@ -97,18 +104,24 @@ class Loop:
 
     def _next_round(self, division: Division) -> None:
         """The first sees the files of other sections as they were found, and the later ones as they are now."""
+        self._versions = self.part.versions[self._rounds]
         self._rounds += 1
         if self.part.targets[0] in division.cut.texts:
-            others = self.lagging(division) if self._rounds > 1 else []
+            others = self._changed_by_others(division) if self._rounds > 1 else []
             texts = self.files.texts | {name: division.cut.texts[name] for name in others}
             origins = self.files.origins | {name: division.cut.origins.get(name) for name in others}
-            self.files = Files(texts, origins, Outside(division, self.part.section.view, self.wanted))
+            self.files = Files(texts, origins, Outside(division, self.part.section.view, self.asked))
             self._project = None
+            self.asked.imported.clear()
 
-    def lagging(self, division: Division) -> list[str]:
-        """The files in view that another section has changed."""
+    def _changed_by_others(self, division: Division) -> list[str]:
         section = self.part.section
         return [name for name in section.view - section.own if self.files.texts[name] != division.cut.texts[name]]
+
+    def is_outdated(self, division: Division) -> bool:
+        """Whether other sections have changed what this one went by."""
+        outside = Outside(division, self.part.section.view, Asked(set(), set()))
+        return bool(self._changed_by_others(division)) or not all(starmap(outside.imports, self.asked.imported))
 
     def inspect(self, division: Division, progress: Progress) -> None:
         """Find, and change nothing."""
@@ -121,8 +134,8 @@ class Loop:
         """Make a round for each set of versions. The later ones do what a next run would, so that it finds nothing."""
         while self._rounds < len(self.part.versions):
             self._next_round(division)
-            self.is_settled = self._rounds > 1 and self._settle()
-            for stage in () if self.is_settled else Stage:
+            is_settled = self._rounds > 1 and self.settle(self._versions)
+            for stage in () if is_settled else Stage:
                 rules = [rule for rule in self.settings.rules if rule.stage is stage]
                 pending = self._targets if rules else []
                 while pending:
@@ -130,7 +143,8 @@ class Loop:
                     pending = self._apply([(finding, self._changes_for(finding)) for finding in findings])
                 progress(len(self.part.targets[stage :: len(Stage)]))
 
-    def _settle(self) -> bool:
+    def settle(self, versions: Mapping[str, Version]) -> bool:
+        self._versions, self.settled_for = versions, None
         findings = self._findings(self.project, self._targets, self.settings.rules)
         if any(map(self._changes_for, findings)) or self._fix_unguided(findings):
             return False
@@ -138,6 +152,7 @@ class Loop:
             if ASYNC in self.files.texts[name] and ASYNC not in self.part.original[name]:
                 raise _Abandon(name)
         self.findings = [replace(self._with_obstacle(finding), changes={}) for finding in findings]
+        self.settled_for = versions
         return True
 
     @property
@@ -165,7 +180,7 @@ class Loop:
         return self._project
 
     def _version(self, name: str) -> Version:
-        return self.part.versions[self._rounds - 1][name]
+        return self._versions[name]
 
     def _evidence(self, name: str) -> dict[Span, Value]:
         path = self.part.root / name
@@ -272,6 +287,7 @@ class Loop:
         for document in [self._patched(name, patch) for name, patch in patches.items()]:
             self.files.update(document)
         self.changed.update(patches)
+        self.project.discard()
         self._project = None
         return sorted(patches)
 

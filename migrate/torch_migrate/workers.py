@@ -1,4 +1,9 @@
-"""Spread work over the cores, where there is enough of it to pay for the processes."""
+"""Spread work over the cores, where there is enough of it to pay for the processes.
+
+A process does one batch and ends, since collecting the garbage of an analysis takes as long as the analysis.
+"""
+
+from __future__ import annotations
 
 import gc
 import os
@@ -6,17 +11,20 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from torch_migrate.errors import UsageError
 
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+    from multiprocessing.process import BaseProcess
+
 T = TypeVar("T")
 
+# In characters of source. An analysis needs a few hundred bytes for each.
 _WORTH_A_PROCESS = 200_000
+_BATCH = 1_000_000
 _AT_ONCE = 5_000_000
-"""In characters of source. An analysis needs a few hundred bytes for each."""
-_work: Callable[[Any], Any]
-"""In a worker. It is handed over once, with all that it holds, and not with every task."""
 
 
 def cores() -> int:
@@ -30,44 +38,74 @@ def count_for(sizes: Sequence[int]) -> int:
     return max(1, min(cores(), len(sizes), 1 + (sum(sizes) - largest) // _WORTH_A_PROCESS, _AT_ONCE // largest))
 
 
-def each(work: Callable[[T], T], tasks: Sequence[T], count: int) -> Iterator[T]:
-    """The results, as they come. In other processes, `work` gets copies of the tasks."""
-    if count == 1:
-        yield from map(work, tasks)
-        return
+def each(work: Callable[[T], T], tasks: Sequence[T], size: Callable[[T], int], count: int) -> Iterator[T]:
+    """The results, as they come from `count` processes. These get copies of the tasks."""
     import multiprocessing
-    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+    from multiprocessing.connection import wait
 
-    context = multiprocessing.get_context(
-        "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
-    )
-    pool = ProcessPoolExecutor(count, context, _start, (work, sys.getrecursionlimit(), gc.get_threshold()))
+    can_fork = sys.platform == "linux" and threading.active_count() == 1
+    context = multiprocessing.get_context("fork") if can_fork else multiprocessing.get_context("spawn")
+    batches = _batches(tasks, size, min(_BATCH, _AT_ONCE // count, sum(map(size, tasks)) // count))
+    running: dict[Connection, BaseProcess] = {}
     try:
-        yield from (future.result() for future in as_completed([pool.submit(_do, task) for task in tasks]))
-    except BrokenExecutor:
-        raise UsageError("a worker process was killed, perhaps for want of memory; nothing was written") from None
+        while batches or running:
+            while batches and len(running) < count:
+                receiver, sender = context.Pipe(duplex=False)
+                limits = sys.getrecursionlimit(), gc.get_threshold()
+                process = context.Process(target=_serve, args=(work, batches.pop(), sender, *limits), daemon=True)
+                process.start()
+                sender.close()
+                running[receiver] = process
+            ready = wait(list(running))
+            for receiver in [each for each in running if each in ready]:
+                yield from _received(receiver)
+                running.pop(receiver).join()
     finally:
-        for process in multiprocessing.active_children() if sys.exc_info()[0] else ():
-            process.terminate()
-        pool.shutdown(cancel_futures=True)
+        for worker in running.values():
+            worker.kill()
+            worker.join()
 
 
-def _do(task: T) -> T:
-    done: T = _work(task)
-    return done
+def _batches(tasks: Sequence[T], size: Callable[[T], int], limit: int) -> list[list[T]]:
+    """The largest comes last."""
+    batches: list[list[T]] = []
+    room = 0
+    for task in sorted(tasks, key=size):
+        if not batches or size(task) > room:
+            batches.append([])
+            room = limit
+        batches[-1].append(task)
+        room -= size(task)
+    return batches
 
 
-def _start(work: Callable[[Any], Any], recursion_limit: int, thresholds: tuple[int, int, int]) -> None:
+def _received(receiver: Connection) -> list[T]:
+    try:
+        with receiver:
+            outcome: list[T] | Exception = receiver.recv()
+    except (EOFError, OSError):
+        raise UsageError("a worker process was killed, perhaps for want of memory; nothing was written") from None
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _serve(
+    work: Callable[[T], T], batch: list[T], sender: Connection, recursion_limit: int, thresholds: tuple[int, int, int]
+) -> None:
     import multiprocessing
 
-    global _work
-    _work = work
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.setrecursionlimit(recursion_limit)
     gc.set_threshold(*thresholds)
     gc.freeze()  # Collecting what was inherited would copy its pages.
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_end_with, args=(parent.join,), daemon=True).start()
+    try:
+        sender.send(list(map(work, batch)))
+    except Exception as error:
+        sender.send(error)
+    os._exit(0)
 
 
 def _end_with(wait_for_parent: Callable[[], None]) -> None:

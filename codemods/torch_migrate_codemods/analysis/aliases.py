@@ -34,6 +34,10 @@ class Aliases(Remembering):
         self.calls = calls
         self._flow = Flow(calls, self._views)
 
+    def forget(self) -> None:
+        self._flow.forget()
+        super().forget()
+
     def base(self, term: Term) -> Term | None:
         """The tensor that `term` is a view of, or the result of an in-place operation on."""
         if term.op in (Op.INDEX, Op.ITEM, Op.UPDATE, Op.VOLATILE):

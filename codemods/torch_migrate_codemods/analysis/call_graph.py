@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from torch_migrate_codemods.analysis.files import Files
 from torch_migrate_codemods.analysis.flow import Nesting
-from torch_migrate_codemods.analysis.memo import memoised
+from torch_migrate_codemods.analysis.memo import Remembering, memoised
 from torch_migrate_codemods.analysis.terms import Op, Parameter, Scope, Term
 
 Callee = tuple[Scope, bool]
@@ -30,7 +30,7 @@ def _match_arguments(call: Term, callee: Callee) -> list[tuple[Term, Parameter]]
     return found
 
 
-class CallGraph(ABC):
+class CallGraph(Remembering, ABC):
     """What follows from knowing each call's `callees`."""
 
     files: Files

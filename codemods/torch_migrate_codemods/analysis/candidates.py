@@ -38,6 +38,10 @@ class Candidates(CallGraph):
         self.names, self.files = names, names.files
         self._flow = Flow(self)
 
+    def forget(self) -> None:
+        self._flow.forget()
+        super().forget()
+
     @memoised
     def methods_named(self, name: str) -> list[Scope]:
         summaries = self.files.summaries_with(name)

@@ -51,6 +51,19 @@ class Project:
         project.unguided = self
         return project
 
+    def discard(self) -> None:
+        """Free the answers now. They are tied in cycles, and the garbage collector is slow to take those apart."""
+        for layer in (
+            self.gradients,
+            self.values,
+            self.aliases,
+            self.calls,
+            self.objects,
+            self.calls.candidates,
+            self.names,
+        ):
+            layer.forget()
+
     def code(self, path: str) -> Code:
         return Code(self, self.files.document(path))
 

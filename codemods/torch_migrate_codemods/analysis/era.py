@@ -1,7 +1,7 @@
 """Which torch a project, and each of its files, was written for."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -112,6 +112,9 @@ class Era:
 
     def has_idioms(self, path: str) -> bool:
         return any(self._files[path])
+
+    def of_each(self, paths: Iterable[str]) -> dict[str, Version]:
+        return {path: self.of(path) for path in paths}
 
     def of(self, path: str) -> Version:
         if given := self.declared.get(path, self.given):

@@ -44,6 +44,10 @@ class Evaluator(Results):
         self.aliases = aliases
         self._values: Query[Term, Value] = Solver().query(self._evaluate, NOTHING)
 
+    def forget(self) -> None:
+        self._values.answers.clear()
+        super().forget()
+
     def value(self, term: Term) -> Value:
         if term.op is Op.CONST:
             return _CONSTANTS.get(type(term.label), OBJECT)

@@ -173,6 +173,13 @@ class Flow:
                     queue.append(other)
         return Reach(queue, is_cut_short=False)
 
+    def forget(self) -> None:
+        for way in self._ways.values():
+            for place in way.places.values():
+                place.following = None
+            way.places.clear()
+        self._ways.clear()
+
     def _way(self, nesting: Nesting, stack: Stack) -> _Way:
         key = (nesting[:_MAX_NESTING] if len(nesting) > _MAX_NESTING else nesting), stack
         way = self._ways.get(key)

@@ -45,6 +45,11 @@ class Gradients(Remembering):
         self._flow = Flow(self.calls, self.onward)
         self._flow_if_uncut = Flow(self.calls, self._onward_if_uncut)
 
+    def forget(self) -> None:
+        self._flow.forget()
+        self._flow_if_uncut.forget()
+        super().forget()
+
     def passes(self, use: Use) -> bool:
         """Whether the graph of the used value becomes part of the user's result."""
         user, operand = use.user, use.operand

@@ -10,6 +10,10 @@ F = TypeVar("F", bound=Callable[..., object])
 class Remembering:
     """The base of compiled classes that have `memoised` methods. Not being compiled, it gives them a `__dict__`."""
 
+    def forget(self) -> None:
+        """Free what it holds. It is of no use afterwards."""
+        getattr(self, "__dict__", {}).clear()  # A compiled class has none until something is put in.
+
 
 class _Memoised:
     def __init__(self, method: Any) -> None:

@@ -39,6 +39,10 @@ class Names(Remembering):
         self._members: Query[tuple[Meaning, str], frozenset[Term | Meaning]] = solver.query(self._member, frozenset())
         self._lineages: dict[Scope, list[Scope | str]] = {}
 
+    def forget(self) -> None:
+        self._meanings.answers.clear()
+        super().forget()
+
     def meanings(self, term: Term) -> frozenset[Meaning]:
         return self._meanings.ask(term.source) if term.source.op in _NAMING else _NONE
 

@@ -61,6 +61,10 @@ class Objects(CallGraph):
         self._objects: Query[Term, frozenset[Object]] = solver.query(self._find_objects, _NONE)
         self._callers: Query[Scope, frozenset[Term]] = solver.query(self._find_callers, frozenset())
 
+    def forget(self) -> None:
+        self._objects.answers.clear()
+        super().forget()
+
     def of(self, term: Term) -> frozenset[Object]:
         return _NONE if term.source.op in _PLAIN else self._objects.ask(term.source)
 

@@ -8,7 +8,7 @@ from typing import Final
 from torch_migrate_codemods.analysis import dtypes, shapes, torch_api
 from torch_migrate_codemods.analysis.calls import Calls, Operation
 from torch_migrate_codemods.analysis.flow import GETTERS
-from torch_migrate_codemods.analysis.memo import memoised
+from torch_migrate_codemods.analysis.memo import Remembering, memoised
 from torch_migrate_codemods.analysis.objects import Instance, Made, Object
 from torch_migrate_codemods.analysis.terms import Op, Scope, Statement, Term
 from torch_migrate_codemods.analysis.torch_api import Effect
@@ -82,7 +82,7 @@ _PLAIN_LIBRARIES: Final = (
 _GRAD_SWITCHES: Final = {"torch.no_grad": False, "torch.inference_mode": False, "torch.enable_grad": True}
 
 
-class Results(ABC):
+class Results(Remembering, ABC):
     def __init__(self, calls: Calls) -> None:
         self.calls, self.objects, self.names = calls, calls.objects, calls.names
         self._modes: dict[Statement, bool | Term] = {}

@@ -5,6 +5,7 @@ imports, as far as there is room, and asks the `Outside` where files beyond that
 """
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -29,14 +30,14 @@ class Section(NamedTuple):
 class Division:
     def __init__(self, texts: Mapping[str, str], *, are_installed: bool = False) -> None:
         self._original = Files(texts)
-        links = links_of(self._original, are_installed=are_installed)
+        self._links = links = links_of(self._original, are_installed=are_installed)
         self._clients = reversed_links(links)
         self._brought: dict[str, set[str]] = {}
         self._groups: dict[str, frozenset[str]] = {}
         parts = parts_of(texts, links)
         large = [part for part in parts if self.size(part) > UNCUT]
         self._whole = [Section(frozenset(part), frozenset(part)) for part in parts if part not in large]
-        self._owned = [own for part in large for own in self._packed(part)]
+        self._owned = [own for part in large for own in self._sections_of(part)]
         self.cut = Files({path: texts[path] for part in large for path in part})
         """The files of the parts that were cut, as they are now."""
 
@@ -51,10 +52,44 @@ class Division:
         whole = [section for section in self._whole if not section.own.isdisjoint(targets)]
         return whole + [Section(frozenset(own), self._view(own)) for own in self._owned if not own.isdisjoint(targets)]
 
-    def _packed(self, part: list[str]) -> list[set[str]]:
+    def _sections_of(self, part: list[str]) -> list[set[str]]:
+        """Folders that fit into a view with all that they import go together with that. The rest are cut."""
+        files = defaultdict(list)
+        for path in part:
+            files[posixpath.dirname(path)].append(path)
+        sizes = {folder: self.size(paths) for folder, paths in files.items()}
+
+        def size(folders: Iterable[str]) -> int:
+            return sum(sizes[folder] for folder in folders)
+
+        programs = {frozenset(self._program(folder, sizes)) for folder in files}
+        views: list[set[str]] = []
+        owned: list[set[str]] = []
+        for program in sorted(programs, key=lambda program: (-size(program), sorted(program))):
+            if new := [path for folder in program for path in files.pop(folder, ())]:
+                roomy = [n for n, view in enumerate(views) if size(view | program) <= VIEW]
+                nearest = min(roomy, key=lambda n: size(program - views[n]), default=len(views))
+                if not roomy:
+                    views.append(set())
+                    owned.append(set())
+                views[nearest] |= program
+                owned[nearest].update(new)
+        return owned + self._packed([path for paths in files.values() for path in paths])
+
+    def _program(self, start: str, sizes: Mapping[str, int]) -> set[str]:
+        """A folder and all that it imports; nothing if that does not fit into a view."""
+        found, pending, room = {start}, [start], VIEW
+        for folder in pending:
+            if (room := room - sizes[folder]) < 0:
+                return set()
+            pending += self._links[folder] - found
+            found |= self._links[folder]
+        return found
+
+    def _packed(self, paths: list[str]) -> list[set[str]]:
         packs: list[set[str]] = []
         room = 0
-        for tree in self._trees(sorted(part, key=lambda path: (posixpath.dirname(path).split("/"), path)), 0):
+        for tree in self._trees(sorted(paths, key=lambda path: (posixpath.dirname(path).split("/"), path)), 0):
             if not packs or self.size(tree) > room:
                 packs.append(set())
                 room = OWN
@@ -64,7 +99,7 @@ class Division:
 
     def _trees(self, paths: list[str], depth: int) -> Iterator[list[str]]:
         """The largest folders that fit into a section, and the single files of those that do not."""
-        if len(paths) == 1 or self.size(paths) <= OWN:
+        if len(paths) <= 1 or self.size(paths) <= OWN:
             yield paths
             return
         for _, inner in groupby(paths, key=lambda path: path.split("/")[depth]):
@@ -110,14 +145,22 @@ class Division:
             self.cut = Files(now, origins)
 
 
+class Asked(NamedTuple):
+    """What a section has to do with the files that it does not see."""
+
+    wanted: set[str]
+    """Those that it asks to see."""
+    imported: set[tuple[str, str]]
+    """The names, each after its file, that it was told they may import."""
+
+
 class Outside:
     """The files that a section of a cut part does not see."""
 
-    def __init__(self, division: Division, view: Collection[str], wanted: set[str]) -> None:
+    def __init__(self, division: Division, view: Collection[str], asked: Asked) -> None:
         self._division, self._view = division, view
         self.paths = division.cut.texts.keys()
-        self.wanted = wanted
-        """Those that the section asks to see."""
+        self._asked = asked
 
     def reach(self, path: str) -> bool:
         return bool(self._clients(posixpath.dirname(path)))
@@ -126,12 +169,16 @@ class Outside:
         return self._is_used(posixpath.dirname(path), name)
 
     def imports(self, path: str, name: str) -> bool:
-        return any(self._among(self._division.cut.importers(path, name), posixpath.dirname(path)))
+        if is_imported := self.reach(path) and any(
+            self._among(self._division.cut.importers(path, name), posixpath.dirname(path))
+        ):
+            self._asked.imported.add((path, name))
+        return is_imported
 
     def want(self, path: str, name: str) -> None:
         users = set(self._users(posixpath.dirname(path), name))
-        if users - self.wanted and self._division.size([*self._view, *self.wanted | users]) <= UNCUT:
-            self.wanted |= users
+        if users and self._division.size([*self._view, *self._asked.wanted | users]) <= UNCUT:
+            self._asked.wanted.update(users)
 
     @memoised
     def _is_used(self, folder: str, name: str) -> bool:
@@ -139,12 +186,13 @@ class Outside:
 
     def _users(self, folder: str, name: str) -> Iterator[str]:
         files = self._division.cut
-        return self._among((path for word in files.aliases(name) for path in files.mentioning(word)), folder)
+        words = files.aliases(name) if self._clients(folder) else ()
+        return self._among((path for word in words for path in files.mentioning(word)), folder)
 
     def _among(self, paths: Iterable[str], folder: str) -> Iterator[str]:
         """Those that are out of view and can get at a folder."""
         clients = self._clients(folder)
-        return (path for path in paths if path in clients) if clients else iter(())
+        return (path for path in paths if path in clients)
 
     @memoised
     def _clients(self, folder: str) -> set[str]:
