@@ -18,8 +18,24 @@ _MODERN = re.compile(
     r"\.item\(\)|\b(?:no_grad|set_grad_enabled|inference_mode|requires_grad_)\("
     r"|torch\.(?:tensor|as_tensor|device)\(|\bnon_blocking\s*=|\.to\(device\b|init\.\w+_\(|\bclip_grad_norm_\("
 )
-_TELLING = re.compile(r"volatile|data\[|retain_v|reinforce|Variable|item\(|grad|inference|torch\.|non_b|to\(|init\.")
-"""A quick test for the lines on which one of the patterns above can match."""
+_HINTS = {
+    _OLD: ("volatile", ".data[0]", "retain_variables", ".reinforce("),
+    _WRAPPED: ("Variable(", "Variable as"),
+    _OWN_CLASS: ("class Variable",),
+    _MODERN: (
+        ".item()",
+        "_grad(",
+        "_enabled(",
+        "_mode(",
+        "grad_(",
+        "tensor(",
+        "device",
+        "non_blocking",
+        "init.",
+        "norm_(",
+    ),
+}
+"""A pattern can only match on a line with one of its hints, and those are far quicker to find."""
 _PIN = re.compile(
     r"(?<![\w-])(?:py)?torch(?:-cpu)?[\]*`'\"):]*\s*(?:version\s*)?[(\[]?(===?|>=|~=|<=|<|=|-|v|\s)\s*v?([012]\.\d+)",
     re.IGNORECASE,
@@ -59,10 +75,16 @@ def find_pins(path: str, text: str) -> Iterator[Pin]:
 def _idioms(text: str) -> Idioms:
     if "torch" not in text and "import *" not in text:
         return Idioms("", "", "")
-    lines = _NOT_CODE.sub("''", text).split("\n")
-    code = _NUMPY_ITEM.sub("", "\n".join(filter(_TELLING.search, lines)))
-    old, wrapped, modern = (match[0] if (match := p.search(code)) else "" for p in (_OLD, _WRAPPED, _MODERN))
-    if _OWN_CLASS.search(code) or (modern and not wrapped and old == ".data[0]"):
+    hints = {pattern: [hint for hint in hints if hint in text] for pattern, hints in _HINTS.items()}
+    lines = _NOT_CODE.sub("''", text).split("\n") if any(hints.values()) else []
+
+    def first(pattern: re.Pattern[str]) -> str:
+        hinted = sorted({n for hint in hints[pattern] for n, line in enumerate(lines) if hint in line})
+        codes = (_NUMPY_ITEM.sub("", lines[n]) if pattern is _MODERN else lines[n] for n in hinted)
+        return next((match[0] for match in map(pattern.search, codes) if match), "")
+
+    old, wrapped, modern = first(_OLD), first(_WRAPPED), first(_MODERN)
+    if first(_OWN_CLASS) or (modern and not wrapped and old == ".data[0]"):
         old = wrapped = ""
     return Idioms(old, wrapped, modern)
 

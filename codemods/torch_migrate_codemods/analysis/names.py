@@ -59,10 +59,8 @@ class Names(Remembering):
         return [link for link in self._steps(term) if isinstance(link, Term)]
 
     def _find_meanings(self, term: Term) -> frozenset[Meaning]:
-        found = _NONE
-        for step in self._steps(term):
-            found = union(found, self.meanings(step) if isinstance(step, Term) else frozenset([step]))
-        return found
+        steps = self._steps(term)
+        return union([self.meanings(step) if isinstance(step, Term) else frozenset([step]) for step in steps], _NONE)
 
     def _steps(self, term: Term) -> Sequence[Term | Meaning]:
         op = term.op

@@ -1,7 +1,7 @@
 """Which function, class, instance or container an expression can hold, and so which code a call runs."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Final, NamedTuple
 
 from torch_migrate_codemods.analysis import torch_api
@@ -69,12 +69,13 @@ class Objects(CallGraph):
         return _NONE if term.source.op in _PLAIN else self._objects.ask(term.source)
 
     def _find_objects(self, term: Term) -> frozenset[Object]:
-        found = frozenset(self._own(term)) or _NONE
+        own = self._own(term)
+        found = [frozenset(own)] if own else []
         for source in self.feeds(term):
-            found = union(found, self.of(source))
-        return found
+            found.append(self.of(source))
+        return union(found, _NONE)
 
-    def _own(self, term: Term) -> Iterable[Object]:
+    def _own(self, term: Term) -> Collection[Object]:
         """The objects that come into being at this term."""
         op = term.op
         if op is Op.BOX:
@@ -89,7 +90,7 @@ class Objects(CallGraph):
             return [Instance(cls, False) for cls in self._classes(term.args[1])]
         if op is Op.ATTR:
             owners = self.of(term.args[0])
-            return union(self.names.meanings(term), self._members(owners, term.label)) if owners else _NONE
+            return union([self.names.meanings(term), self._members(owners, term.label)], _NONE) if owners else _NONE
         is_outer = op is Op.NAME and not term.args
         return self.names.meanings(term) if is_outer or op in (Op.IMPORT, Op.DEFINE) else []
 

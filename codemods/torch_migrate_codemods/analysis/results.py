@@ -183,7 +183,7 @@ class Results(Remembering, ABC):
 
     def _of_layer(self, call: Term, layer: Made) -> Value:
         name = layer.maker.rpartition(".")[2]
-        inputs = [self.value(arg) for arg in call.args[1:]]
+        inputs = [self.value(arg) for arg in (call.args[1:] if torch_api.is_loss(name) else call.args[1:2])]
         if torch_api.is_loss(name):
             flags = Is.TENSOR | Is.FLOAT | self.graph_from(inputs)
             return Value(flags | Is.ZERO_DIM, ()) if shapes.is_reducing_loss(layer.call) else Value(flags, ANY_SHAPE)
@@ -245,16 +245,16 @@ class Results(Remembering, ABC):
         return min([m.call for m in made if m.maker.startswith("torch.distributions.")], key=repr, default=None)
 
     def _of_library(self, call: Term, name: str) -> Value:
-        first = self.value(call.args[1]) if len(call.args) > 1 else OBJECT
         if name in _BY_NAME:
             return _BY_NAME[name]
         if name in (torch_api.VARIABLE, torch_api.PARAMETER):
+            first = self._first_argument(call)
             flag = call.keyword("requires_grad") or next(iter(call.positional[1:]), None)
             is_leaf = not flag.is_constant(False) if flag else name == torch_api.PARAMETER
             flags = Is.TENSOR | Is.FROM_VARIABLE | first.flags & TYPING | (Is.LEAF if is_leaf else 0)
             return Value(flags, first.shape) if first.flags else NOTHING
         if name in ("copy.copy", "copy.deepcopy") or name.startswith("torch.nn.init."):
-            return first
+            return self._first_argument(call)
         if name in ("builtins.sum", "builtins.max", "builtins.min", "builtins.abs"):
             is_over_items = name == "builtins.sum" or (len(call.positional) == 1 and name != "builtins.abs")
             result = (
@@ -281,6 +281,9 @@ class Results(Remembering, ABC):
         if name.startswith(_PLAIN_LIBRARIES) or name.rpartition(".")[2][:1].isupper():
             return OBJECT
         return self._of_unknown(call)
+
+    def _first_argument(self, call: Term) -> Value:
+        return self.value(call.args[1]) if len(call.args) > 1 else OBJECT
 
     def _of_operation(self, operation: Operation) -> Value:
         name, effect, call = operation.name, operation.effect, operation.call

@@ -113,6 +113,12 @@ class Query(Generic[K, V]):
         return self.solver.ask(self, key) if answer is None else answer
 
 
-def union(one: frozenset[K], other: frozenset[K]) -> frozenset[K]:
-    """Most terms only pass an answer on, and so can share it."""
-    return one if not other or one is other else one | other if one else other
+def union(sets: list[frozenset[K]], empty: frozenset[K]) -> frozenset[K]:
+    """Most terms only pass one answer on, and so can share it."""
+    first = empty
+    for each in sets:
+        if first is empty and each:
+            first = each
+        elif each and each is not first:
+            return empty.union(*dict.fromkeys(sets))
+    return first

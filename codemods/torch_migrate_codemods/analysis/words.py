@@ -9,7 +9,7 @@ from typing import Final
 _WORD: Final = re.compile(r"\w+")
 _SEPARATORS: Final = {code: " " for code in range(128) if chr(code) not in string.ascii_letters + string.digits + "_"}
 _IMPORTED_AS: Final = re.compile(r"\b(\w+) +as +(\w+)")
-_ASSIGNED: Final = re.compile(r"\n[ \t]*(\w+) *= *(?:\w+\.)*(\w+)[ \t]*(?=#|\n|$)")
+_ASSIGNED: Final = re.compile(r"[ \t]*(\w+) *= *(?:\w+\.)*(\w+)[ \t]*(?:#|$)")
 
 
 class Words:
@@ -50,5 +50,10 @@ def _words_in(text: str) -> set[str]:
 
 
 def _renamings_in(text: str) -> list[tuple[str, str]]:
-    importing = [line for line in text.split("\n") if " as " in line]
-    return _IMPORTED_AS.findall("\n".join(importing)) + [(old, new) for new, old in _ASSIGNED.findall("\n" + text)]
+    found: list[tuple[str, str]] = []
+    for line in text.split("\n"):
+        if " as " in line:
+            found += _IMPORTED_AS.findall(line)
+        elif "=" in line and ("#" in line or not line.endswith((")", ",", "]"))) and (match := _ASSIGNED.match(line)):
+            found.append((match[2], match[1]))
+    return found
