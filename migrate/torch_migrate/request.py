@@ -6,14 +6,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from torch_migrate.claims import Verifier
 from torch_migrate.discovery import Finder
 from torch_migrate.jobs import Settings
 from torch_migrate.patterns import Patterns
 from torch_migrate.workspace import Workspace
 from torch_migrate_codemods.registry import Rule, selected
 from torch_migrate_codemods.version import Version
+
+if TYPE_CHECKING:
+    from torch_migrate.claims import Verifier
 
 
 class Mode(Enum):

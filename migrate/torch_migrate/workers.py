@@ -43,8 +43,7 @@ def each(work: Callable[[T], T], tasks: Sequence[T], size: Callable[[T], int], c
     import multiprocessing
     from multiprocessing.connection import wait
 
-    can_fork = sys.platform == "linux" and threading.active_count() == 1
-    context = multiprocessing.get_context("fork") if can_fork else multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("fork") if _can_fork() else multiprocessing.get_context("spawn")
     batches = _batches(tasks, size, min(_BATCH, _AT_ONCE // count, sum(map(size, tasks)) // count))
     running: dict[Connection, BaseProcess] = {}
     try:
@@ -64,6 +63,10 @@ def each(work: Callable[[T], T], tasks: Sequence[T], size: Callable[[T], int], c
         for worker in running.values():
             worker.kill()
             worker.join()
+
+
+def _can_fork() -> bool:
+    return sys.platform == "linux" and threading.active_count() == 1
 
 
 def _batches(tasks: Sequence[T], size: Callable[[T], int], limit: int) -> list[list[T]]:

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -139,3 +140,9 @@ def test_inconclusive_verification_writes_nothing(cli, script):
     assert status == 3
     assert "Nothing was written" in err
     assert script.read_text().startswith(OLD)
+
+
+def test_version_says_how_it_was_built(cli):
+    status, out, _ = cli("--version")
+    assert status == 0
+    assert re.fullmatch(rb"torch-migrate \d+\.\d+\.\d+ \((compiled|interpreted)\)\n", out)

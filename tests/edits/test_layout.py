@@ -100,3 +100,12 @@ def test_imports_are_added_and_removed():
         def f(t):
             return isinstance(t, torch.Tensor)
         ''')
+
+
+@pytest.mark.parametrize("gap", [", ", ",", ",  "])
+def test_a_list_keeps_its_own_spacing(gap):
+    source = "import torch\nfrom torch.autograd import Function, Variable, grad\nx = Variable(torch.ones(2))\n"
+    source += "torch.nn.functional.mse_loss(x, x, size_average=True, reduce=True)\n"
+    expected = "import torch\nfrom torch.autograd import Function, grad\nx = torch.ones(2)\n"
+    expected += "torch.nn.functional.mse_loss(x, x)\n"
+    assert migrated(source.replace(", ", gap), version="0.3") == expected.replace(", ", gap)

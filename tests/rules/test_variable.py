@@ -101,3 +101,8 @@ def test_other_variables_are_left_alone():
         a, b = tf.Variable(1.0), Variable(2.0, volatile=True)
         """)
     assert findings(source) == []
+
+
+@pytest.mark.parametrize("comment", ["", "  # short", "  # short as usual"])
+def test_a_name_that_an_assignment_gives_it_is_followed(comment):
+    assert fixed(f"V = Variable{comment}\nz = V(x)\n", version="0.3").endswith("z = x\n")

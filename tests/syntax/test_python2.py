@@ -31,3 +31,9 @@ def test_file_is_not_half_converted():
 
 def test_python_2_without_torch_is_left_alone():
     assert migrated("print 'a'\n") == "print 'a'\n"
+
+
+def test_async_is_renamed_only_where_it_is_a_name():
+    kept = "async def wait(things):  # async=True\n    async with things:\n        return 'async=True'\n"
+    source = "import torch\n" + kept + "x = torch.ones(1).cuda(async=True)\n"
+    assert migrated(source) == "import torch\n" + kept + "x = torch.ones(1).cuda(non_blocking=True)\n"

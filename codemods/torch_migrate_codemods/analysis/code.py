@@ -54,6 +54,7 @@ class Project:
     def discard(self) -> None:
         """Free the answers now. They are tied in cycles, and the garbage collector is slow to take those apart."""
         for layer in (
+            self.overwrites,
             self.gradients,
             self.values,
             self.aliases,

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from torch_migrate_codemods.analysis import torch_api
 from torch_migrate_codemods.analysis.flow import Reach, Use
+from torch_migrate_codemods.analysis.memo import Remembering, memoised
 from torch_migrate_codemods.analysis.models import Models
 from torch_migrate_codemods.analysis.order import precedes, repeats_without
 from torch_migrate_codemods.analysis.saving import Saving
-from torch_migrate_codemods.analysis.terms import Op, Term
+from torch_migrate_codemods.analysis.terms import Op, Scope, Term, place
 from torch_migrate_codemods.analysis.value import Is
 
 _MAX_CALLER_DEPTH = 4
@@ -42,7 +43,7 @@ def _reads(use: Use, reach: Reach) -> list[Term]:
     return [term for term in given if term in reach.terms and term.op is not Op.BOX]
 
 
-class Overwrites:
+class Overwrites(Remembering):
     def __init__(self, saving: Saving, models: Models) -> None:
         self.saving, self.models, self.gradients = saving, models, saving.gradients
         self.values, self.calls, self.aliases = saving.values, saving.calls, saving.gradients.aliases
@@ -160,7 +161,7 @@ class Overwrites:
         if function.name == "forward":
             return function.definition  # It may run again before the backward of its last result.
         for later, history in self._backwards_after(point):
-            for term in sorted(history, key=lambda term: term.order):
+            for term in history:
                 is_before = precedes(term, point) or repeats_without(term, point, later)
                 if is_before and term.statement is not point.statement and self._may_involve(term, root):
                     return term
@@ -168,25 +169,33 @@ class Overwrites:
         found = (self._in_flight(call, root, depth + 1) for call in callers if depth < _MAX_CALLER_DEPTH)
         return next(filter(None, found), None)
 
-    def _backwards_after(self, point: Term) -> Iterator[tuple[Term, set[Term]]]:
+    def _backwards_after(self, point: Term) -> Iterator[tuple[Term, list[Term]]]:
         """Each later call that runs a backward, with the terms of this function that its graph may come from."""
         scope = point.scope
         for call in scope.calls:
-            if precedes(point, call) and (backwards := self.gradients.backwards_during(call)):
-                history = self.gradients.history(call.args, with_storage=True)
-                if backwards != [call] and any(map(self._uses_stored_graph, backwards)):
-                    history.update(filter(self._stores_graph, scope.calls))
-                yield call, history
+            if precedes(point, call) and self.gradients.backwards_during(call):
+                yield call, self._behind(call)
         if not scope.is_generator and any(self.gradients.fate(result.args[0]).backwards for result in scope.results):
-            yield scope.results[-1], self.gradients.history(scope.results, with_storage=True)
+            yield scope.results[-1], sorted(self.gradients.history(scope.results, with_storage=True), key=place)
 
+    @memoised
+    def _behind(self, call: Term) -> list[Term]:
+        backwards, history = self.gradients.backwards_during(call), self.gradients.history(call.args, with_storage=True)
+        if backwards != [call] and any(map(self._uses_stored_graph, backwards)):
+            history.update(filter(self._stores_graph, call.scope.calls))
+        return sorted(history, key=place)
+
+    @memoised
     def _uses_stored_graph(self, backward: Term) -> bool:
         reads = (term for term in self.gradients.history(backward.args) if term.op is Op.ATTR and len(term.args) == 1)
         return any(self.calls.feeds(read) and self.values.value(read).may(Is.NODE) for read in reads)
 
     def _stores_graph(self, call: Term) -> bool:
-        stores = (term for function in self.calls.reachable(call) for term in function.terms if term.op is Op.SET_ATTR)
-        return any(self.values.value(store).may(Is.NODE) for store in stores)
+        return any(map(self._has_store_of_graph, self.calls.reachable(call)))
+
+    @memoised
+    def _has_store_of_graph(self, function: Scope) -> bool:
+        return any(self.values.value(term).may(Is.NODE) for term in function.terms if term.op is Op.SET_ATTR)
 
     def _may_involve(self, term: Term, root: Term) -> bool:
         """Whether `term` is a computation that reads the tensor `root`, or runs a module that may own it."""

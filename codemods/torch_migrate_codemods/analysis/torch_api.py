@@ -141,10 +141,12 @@ def exports(module: str, name: str) -> bool:
     return name in _STAR_EXPORTS.get(module, ())
 
 
+@cache
 def is_loss(name: str) -> bool:
     return name.endswith(("Loss", "Loss2d", "_loss", "cross_entropy", "_with_logits", "kl_div"))
 
 
+@cache
 def is_layer(dotted: str) -> bool:
     """Whether calling this library object makes an `nn.Module`."""
     owner, _, name = dotted.rpartition(".")

@@ -54,6 +54,6 @@ def _renamings_in(text: str) -> list[tuple[str, str]]:
     for line in text.split("\n"):
         if " as " in line:
             found += _IMPORTED_AS.findall(line)
-        elif "=" in line and ("#" in line or not line.endswith((")", ",", "]"))) and (match := _ASSIGNED.match(line)):
+        if "=" in line and ("#" in line or not line.endswith((")", ",", "]"))) and (match := _ASSIGNED.match(line)):
             found.append((match[2], match[1]))
     return found

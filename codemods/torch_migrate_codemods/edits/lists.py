@@ -1,4 +1,8 @@
-"""Edits to the lists in calls, signatures and imports. libcst keeps the commas, line breaks and comments in place."""
+"""Edits to the lists in calls, signatures and imports.
+
+libcst keeps the commas, line breaks and comments in place. Importing it takes as long as migrating a small project,
+so a list that is written `a, b, c` is simply joined anew.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +14,7 @@ from torch_migrate_codemods.edits.draft import Draft, Edit
 from torch_migrate_codemods.edits.expressions import splice
 from torch_migrate_codemods.edits.statements import remove
 from torch_migrate_codemods.edits.templates import Part, Template, render
+from torch_migrate_codemods.syntax.document import Document
 
 if TYPE_CHECKING:
     import libcst as cst
@@ -34,29 +39,40 @@ def edit_arguments(
     dropping = list(drop)
 
     def edit(draft: Draft) -> None:
-        import libcst as cst
-
         document = draft.document
         end = document.extent(call)[1]
         start = document.text.index("(", document.extent(call.func)[1])
-        parsed = cst.ensure_type(cst.parse_expression("f" + document.text[start:end]), cst.Call)
-        in_order = sorted([*call.args, *call.keywords], key=document.extent)
-        args = list(parsed.args)
-        for name, part in (add or {}).items():
-            value = render(draft, Template("f({})", part), call)[2:-1]
-            new = cst.ensure_type(cst.parse_expression(f"f({name}={value})"), cst.Call).args[0]
-            if args:
-                last = args.pop()
-                is_listed = len(args) > 0 and all(_breaks_line(arg) for arg in args)
-                comma = args[-1].comma if is_listed else cst.MaybeSentinel.DEFAULT
-                args.append(last.with_changes(comma=comma, whitespace_after_arg=cst.SimpleWhitespace("")))
-                new = new.with_changes(comma=last.comma, whitespace_after_arg=last.whitespace_after_arg)
-            args.append(new)
-        args = _without(args, {in_order.index(node) for node in dropping})
-        changed = parsed.with_changes(args=args) if args else cst.Call(parsed.func)
-        splice(draft, call, start, end, cst.Module([]).code_for_node(changed)[1:])
+        text, in_order = document.text[start:end], sorted([*call.args, *call.keywords], key=document.extent)
+        added = [f"{name}={render(draft, Template('f({})', part), call)[2:-1]}" for name, part in (add or {}).items()]
+        if text == f"({_listed(document, in_order)})":
+            text = f"({_listed(document, [node for node in in_order if node not in dropping], *added)})"
+        else:
+            text = _in_its_layout(text, {in_order.index(node) for node in dropping}, added)
+        splice(draft, call, start, end, text)
 
     return edit
+
+
+def _listed(document: Document, nodes: Iterable[ast.AST], *more: str) -> str:
+    return ", ".join([*map(document.source, nodes), *more])
+
+
+def _in_its_layout(arguments: str, dropped: set[int], added: list[str]) -> str:
+    import libcst as cst
+
+    parsed = cst.ensure_type(cst.parse_expression("f" + arguments), cst.Call)
+    args = list(parsed.args)
+    for text in added:
+        new = cst.ensure_type(cst.parse_expression(f"f({text})"), cst.Call).args[0]
+        if args:
+            last = args.pop()
+            is_listed = len(args) > 0 and all(_breaks_line(arg) for arg in args)
+            comma = args[-1].comma if is_listed else cst.MaybeSentinel.DEFAULT
+            args.append(last.with_changes(comma=comma, whitespace_after_arg=cst.SimpleWhitespace("")))
+            new = new.with_changes(comma=last.comma, whitespace_after_arg=last.whitespace_after_arg)
+        args.append(new)
+    args = _without(args, dropped)
+    return cst.Module([]).code_for_node(parsed.with_changes(args=args) if args else cst.Call(parsed.func))[1:]
 
 
 def _breaks_line(arg: cst.Arg) -> bool:
@@ -91,12 +107,20 @@ def remove_import(statement: ast.Import | ast.ImportFrom, names: Collection[ast.
         return remove(statement)
 
     def edit(draft: Draft) -> None:
-        import libcst as cst
-
-        parsed = cst.ensure_type(cst.parse_statement(draft.document.source(statement)), cst.SimpleStatementLine).body[0]
-        assert isinstance(parsed, cst.Import | cst.ImportFrom) and not isinstance(parsed.names, cst.ImportStar)
-        kept = _without(parsed.names, {statement.names.index(alias) for alias in names})
-        text = cst.Module([]).code_for_node(parsed.with_changes(names=kept))
-        splice(draft, statement, *draft.document.extent(statement), text)
+        document = draft.document
+        text, listed = document.source(statement), _listed(document, statement.names)
+        if text.endswith(listed):
+            text = text.removesuffix(listed) + _listed(document, [a for a in statement.names if a not in names])
+        else:
+            text = _import_without(text, {statement.names.index(alias) for alias in names})
+        splice(draft, statement, *document.extent(statement), text)
 
     return edit
+
+
+def _import_without(statement: str, dropped: set[int]) -> str:
+    import libcst as cst
+
+    parsed = cst.ensure_type(cst.parse_statement(statement), cst.SimpleStatementLine).body[0]
+    assert isinstance(parsed, cst.Import | cst.ImportFrom) and not isinstance(parsed.names, cst.ImportStar)
+    return cst.Module([]).code_for_node(parsed.with_changes(names=_without(parsed.names, dropped)))

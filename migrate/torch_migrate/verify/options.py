@@ -1,14 +1,19 @@
 """The options of a run. Every command imports this module, so it stays light."""
 
+from __future__ import annotations
+
 import argparse
 import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from torch_migrate.claims import Verifier
 from torch_migrate.errors import UsageError
 from torch_migrate.workspace import Workspace
+
+if TYPE_CHECKING:
+    from torch_migrate.claims import Verifier
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,7 @@ class RunOptions:
     timeout: float | None = None
 
     @classmethod
-    def from_arguments(cls, namespace: argparse.Namespace) -> "RunOptions":
+    def from_arguments(cls, namespace: argparse.Namespace) -> RunOptions:
         if namespace.steps is not None and namespace.steps < 1:
             raise UsageError(f"--steps must be at least 1, not {namespace.steps}")
         if namespace.timeout is not None and not 0 < namespace.timeout < math.inf:
@@ -43,7 +48,7 @@ class ModelOptions:
     quiet: bool = False
 
     @classmethod
-    def from_arguments(cls, namespace: argparse.Namespace) -> "ModelOptions | None":
+    def from_arguments(cls, namespace: argparse.Namespace) -> ModelOptions | None:
         """None if no option asks for the models."""
         words = namespace.model_words
         if sum(is_model for is_model, _ in words) == 1:

@@ -67,5 +67,5 @@ def instance_function(node: ast.ClassDef, code: Code) -> Finding | None:
 def _is_applied(old: OldFunction) -> bool:
     """`apply` works without `@staticmethod`, so such a class is new-style in all but its decorators."""
     project = old.code.project
-    project.files.sees_every_use(old.code.document.path, old.node.name)
+    project.files.sees_every_use(old.code.document.path, old.node.name)  # Asking brings in its users.
     return any(term.args and old.scope in project.names.meanings(term.args[0]) for term in project.files.named("apply"))
