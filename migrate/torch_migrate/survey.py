@@ -6,6 +6,7 @@ from torch_migrate import workspace
 from torch_migrate.claims import Original, Prediction
 from torch_migrate.fixing import inspect
 from torch_migrate.jobs import Result, Settings
+from torch_migrate.report.summary import reason
 from torch_migrate_codemods.analysis.era import Era
 from torch_migrate_codemods.registry import all_rules
 from torch_migrate_codemods.version import TODAY, Version
@@ -27,13 +28,13 @@ def original(results: list[Result], version: Version | None) -> Original:
         for f in result.findings
         if f.symptoms
     ]
-    eras = (_era(result).inferred for result in results if result.workspace.targets)
+    eras = (_reading(result) for result in results if result.workspace.targets)
     return Original(*min(eras, default=(version or TODAY, "nothing points to an older one")), predictions)
 
 
-def _era(result: Result) -> Era:
+def _reading(result: Result) -> tuple[Version, str]:
     """A lone script speaks for itself: its neighbour may well be its own migrated copy."""
     era, targets = result.era, result.workspace.targets
-    if len(targets) == 1 and era.has_idioms(targets[0]):
-        return Era({targets[0]: era.texts[targets[0]]}, era.pins, era.given)
-    return era
+    if not era.given and len(targets) == 1 and era.has_idioms(targets[0]):
+        return Era({targets[0]: era.texts[targets[0]]}, era.pins).inferred
+    return era.inferred[0], reason(result)

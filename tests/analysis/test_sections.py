@@ -93,6 +93,23 @@ def test_a_cut_stays_where_another_section_may_need_it(source, user, kept):
     assert "detach" not in migrated(package(a=source, b=""), version="0.3")["pkg/a.py"]
 
 
+@pytest.mark.parametrize(
+    ("source", "setting", "effect"),
+    [
+        ("steps = torch.arange(0, 3)", "torch.set_default_tensor_type('torch.DoubleTensor')", "get_default_dtype"),
+        (
+            "w = torch.nn.Linear(2, 2).weight\n(w * w.grad.data).sum().backward()",
+            "loss.backward(create_graph=True)",
+            "w.grad.detach()",
+        ),
+    ],
+)
+def test_a_setting_for_the_whole_program_is_known_in_every_section(source, setting, effect):
+    for other, is_set in ((setting, True), ("", False)):
+        texts = migrated(package(a=f"import torch\n{source}\n", b=f"import torch\n{other}\n"), version="0.3")
+        assert (effect in texts["pkg/a.py"]) == is_set
+
+
 def test_an_import_stays_as_long_as_another_section_needs_it():
     source = "from torch.autograd import Variable\n"
     needing = package(a=source, b="from pkg.a import *\nclass Mine(Variable): pass")

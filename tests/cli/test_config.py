@@ -8,6 +8,7 @@ import pytest
 
 from tests.cli.support import IMPORTS, NEW, OLD, configure, create, paths, places, report
 from torch_migrate.config import KEYS
+from torch_migrate.survey import survey
 
 DIVISION = "import torch\nhalf = torch.LongTensor([3]) / 2\n"
 MISSPELT = "import torch\ntorch.ones(1).require_grad = True\n"
@@ -124,3 +125,10 @@ def test_every_key_is_documented():
     page = (Path(__file__).parents[2] / "docs/configuration.md").read_text("utf-8")
     first_cells = " ".join(re.findall(r"^\| (`.*?) \|", page.partition("## Keys")[2].partition("\n## ")[0], re.M))
     assert set(re.findall(r"`(.*?)`", first_cells)) == set(KEYS)
+
+
+def test_verification_is_told_where_the_version_was_set(cli):
+    configure('from = "0.2"')
+    create({"a.py": OLD})
+    original = survey(Path("a.py"), None)
+    assert (str(original.version), original.reason) == ("0.2", "set in pyproject.toml")

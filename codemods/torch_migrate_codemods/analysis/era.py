@@ -7,9 +7,9 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from torch_migrate_codemods.analysis.files import imports_torch
+from torch_migrate_codemods.syntax.parse import NOT_CODE
 from torch_migrate_codemods.version import LAST_WITH_VARIABLES, TODAY, Version
 
-_NOT_CODE = re.compile(r'''#[^\n]*|"""[\s\S]*?"""|\'\'\'[\s\S]*?\'\'\'|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*\'''')
 _OLD = re.compile(r"\bvolatile\s*=(?!=)|(?<!self)\.data\[0\]|\bretain_variables\s*=|\.reinforce\(")
 _WRAPPED = re.compile(r"(?<![\w.])Variable\(|autograd\.Variable\(|(?<=import )Variable as \w+")
 _OWN_CLASS = re.compile(r"class Variable\b(?!\([\w.]*Variable\))")
@@ -76,7 +76,7 @@ def _idioms(text: str) -> Idioms:
     if "torch" not in text and "import *" not in text:
         return Idioms("", "", "")
     hints = {pattern: [hint for hint in hints if hint in text] for pattern, hints in _HINTS.items()}
-    lines = _NOT_CODE.sub("''", text).split("\n") if any(hints.values()) else []
+    lines = re.sub(NOT_CODE, "''", text).split("\n") if any(hints.values()) else []
 
     def first(pattern: re.Pattern[str]) -> str:
         hinted = sorted({n for hint in hints[pattern] for n, line in enumerate(lines) if hint in line})

@@ -27,6 +27,8 @@ class Unseen(Protocol):
     @property
     def paths(self) -> Iterable[str]: ...
 
+    def texts_with(self, word: str) -> list[str]: ...
+
     def reach(self, path: str) -> bool:
         """Whether the imports of one of them can lead to a file that is seen."""
 
@@ -92,6 +94,11 @@ class Files(Remembering):
 
     def mentioning(self, word: str) -> list[str]:
         return self.words.mentioning(word)
+
+    def texts_with(self, word: str) -> list[str]:
+        """Those of the files that are not seen too, for what concerns the whole program."""
+        seen = [self.texts[path] for path in self.mentioning(word)]
+        return seen + self.unseen.texts_with(word) if self.unseen else seen
 
     def aliases(self, words: str | frozenset[str]) -> set[str]:
         return self.words.aliases(words)

@@ -128,7 +128,10 @@ class Results(Remembering, ABC):
     @memoised
     def differentiates_gradients(self) -> bool:
         """Whether the project calls `backward(create_graph=...)`, after which `.grad` has a graph of its own."""
-        summaries = self.calls.files.summaries_with("create_graph")
+        files = self.calls.files
+        if files.unseen and any("backward" in text for text in files.unseen.texts_with("create_graph")):
+            return True
+        summaries = files.summaries_with("create_graph")
         return any(t.method == "backward" and "create_graph" in t.label for s in summaries for t in s.terms)
 
     @staticmethod

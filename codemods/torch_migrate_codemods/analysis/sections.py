@@ -162,6 +162,11 @@ class Outside:
         self.paths = division.cut.texts.keys()
         self._asked = asked
 
+    @memoised
+    def texts_with(self, word: str) -> list[str]:
+        cut = self._division.cut
+        return [cut.texts[path] for path in cut.mentioning(word) if path not in self._view]
+
     def reach(self, path: str) -> bool:
         return bool(self._clients(posixpath.dirname(path)))
 

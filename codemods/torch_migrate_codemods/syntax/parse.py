@@ -16,7 +16,9 @@ ASYNC = "aSYNC"
 MAX_DEPTH = 1000
 """Of a syntax tree. Each link of a chain such as `a + b + c`, `x.f().g()` or `elif` is one level."""
 _FRAMES_PER_LEVEL = 12
-NOT_CODE = "|".join(["#.*", *(rf"{q * 3}(?s:\\.|[^\\])*?{q * 3}|{q}(?s:\\.|[^{q}\\\n])*{q}" for q in "\"'")])
+_LONG_STRING = r"QQQ[^Q\\]*(?:(?:\\(?s:.)|Q(?!QQ))[^Q\\]*)*QQQ"
+_SHORT_STRING = r"Q[^Q\\\n]*(?:\\(?s:.)[^Q\\\n]*)*Q"
+NOT_CODE = "|".join(["#.*", *(f"{_LONG_STRING}|{_SHORT_STRING}".replace("Q", quote) for quote in "\"'")])
 """A pattern for a comment or a string."""
 _ASYNC_NAME = rf"({NOT_CODE})|\basync\b(?![\s\\]+(?:def|for|with)\b)"
 

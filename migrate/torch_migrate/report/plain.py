@@ -32,4 +32,4 @@ def shown(path: Path) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}{'es' if noun.endswith('x') else 's'}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}{'es' if noun.endswith('x') else 's'}"

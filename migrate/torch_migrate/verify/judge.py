@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+from torch_migrate.report.plain import counted
 from torch_migrate.verify.compare import Comparison, Difference, unstable_numbers
 from torch_migrate.verify.faults import EXCUSES, Fault, predicted_crash, predicted_loss
 from torch_migrate.verify.growth import graph_growth
 from torch_migrate.verify.repairs import Finding, check_repair
-from torch_migrate.verify.report import Outcome, Verdict, count
+from torch_migrate.verify.report import Outcome, Verdict
 from torch_migrate.verify.runs import Run
 from torch_migrate.verify.series import series_of
 from torch_migrate.verify.trial import Trial
@@ -78,7 +79,9 @@ class Judge:
             reason = "the original differs from itself when run twice, so the migration cannot be judged"
             return self._outcome(Verdict.INCONCLUSIVE, reason, control.difference)
         if unstable and difference.kind == "print":
-            self.notes.append(f"not compared: {count(len(unstable), 'printed number')} that the original varies itself")
+            self.notes.append(
+                f"not compared: {counted(len(unstable), 'printed number')} that the original varies itself"
+            )
             comparison = self.comparison = Comparison(before, after, comparison.partial, unstable=unstable)
             if not comparison.difference:
                 return self._conclude(comparison)

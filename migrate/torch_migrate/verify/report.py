@@ -10,7 +10,7 @@ from pathlib import Path
 
 from torch_migrate.errors import Exit
 from torch_migrate.probe.models.recipe import Recipe
-from torch_migrate.report.plain import printable, shown
+from torch_migrate.report.plain import counted, printable, shown
 from torch_migrate.verify.compare import Difference
 from torch_migrate.verify.edits import Edit, by_file
 from torch_migrate.verify.series import Series
@@ -74,7 +74,7 @@ class Outcome:
         if self.difference:
             where = f", {show(self.difference.place)}" if self.difference.place else ""
             lines.append(f"  at step {self.difference.step}{where}: {self.difference.message}")
-        counts = [count(self.compared[kind], noun) for kind, (_, noun) in _COUNTED.items() if self.compared.get(kind)]
+        counts = [counted(self.compared[kind], noun) for kind, (_, noun) in _COUNTED.items() if self.compared.get(kind)]
         if counts:
             lines.append("  agreed: " + ", ".join(counts))
         lines += [f"  note: {note}" for note in self.notes]
@@ -180,7 +180,7 @@ class Report:
         lines += [line for outcome in self.outcomes for line in outcome.lines()]
         if self.edits:
             executed = len(self.edits) - len(self.unexecuted)
-            lines.append(f"executed {executed} of {count(len(self.edits), 'edited line')}")
+            lines.append(f"executed {executed} of {counted(len(self.edits), 'edited line')}")
         for removed, label in ((False, "not executed"), (True, "not executed, and removed")):
             for path, numbers in by_file(edit.place for edit in self.unexecuted if edit.removed == removed).items():
                 lines.append(f"  {label}: {shown(Path(path))}:{_ranges(numbers)}")
@@ -197,13 +197,9 @@ def _summary(device: str, models: Sequence[Model]) -> Outcome:
     tally = Counter(outcome.verdict for outcome in outcomes)
     parts = ", ".join(f"{tally[verdict]} {verdict.value}" for verdict in Verdict if tally[verdict])
     compared = sum((Counter(outcome.compared) for outcome in outcomes), Counter[str]())
-    reason = f"of {count(len(outcomes), 'model')}, {parts}"
+    reason = f"of {counted(len(outcomes), 'model')}, {parts}"
     notes = ["--model and --input say how to run a class"] * any(model.recipe is None for model in models)
     return replace(deciding, reason=reason, compared=compared, notes=notes, output=None, required=True, series=None)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def show(place: Place) -> str:

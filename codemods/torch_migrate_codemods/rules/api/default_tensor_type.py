@@ -29,13 +29,13 @@ def default_tensor_type(node: ast.Call, code: Code) -> Finding | None:
     """
     if len(node.args) != 1 or not code.refers_to(node.func, "torch.set_default_tensor_type"):
         return None
-    message, files = "`torch.set_default_tensor_type` is deprecated", code.project.files
+    message = "`torch.set_default_tensor_type` is deprecated"
     name = node.args[0].value if isinstance(node.args[0], ast.Constant) else code.qualified(node.args[0])
     dtype = DTYPES.get(str(name).removeprefix("torch."))
     if dtype is None:
         choices = "use `set_default_dtype` and `set_default_device`, and give each `torch.Tensor(...)` its device"
         return Finding(node, message, manual(choices))
-    if any(_ON_GPU.search(files.texts[path]) for path in files.mentioning("set_default_tensor_type")):
+    if any(map(_ON_GPU.search, code.project.files.texts_with("set_default_tensor_type"))):
         return None
     edit = replace(node, "{}({})", Lib("torch.set_default_dtype"), Lib(f"torch.{dtype}"))
     return Finding(node, message, safe("use `torch.set_default_dtype`", edit))

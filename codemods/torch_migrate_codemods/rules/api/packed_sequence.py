@@ -51,7 +51,7 @@ def _sizes(call: ast.Call, code: Code) -> Finding | None:
 
 def _lengths(call: ast.Call, code: Code) -> Finding | None:
     lengths = argument(call, 1, "lengths")
-    if lengths is None or code.version >= (1, 7) or not code.project.files.mentioning("cuda"):
+    if lengths is None or code.version >= (1, 7) or not code.project.files.texts_with("cuda"):
         return None
     if not code.value(lengths).is_tensor or code.term(lengths).method == "cpu":
         return None

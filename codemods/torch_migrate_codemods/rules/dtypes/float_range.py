@@ -57,8 +57,7 @@ def _successor(end: ast.expr) -> Part:
 
 
 def _default_type(code: Code) -> Part:
-    files = code.project.files
-    is_changed = any("DoubleTensor" in files.texts[path] for path in files.mentioning("set_default_tensor_type"))
+    is_changed = any("DoubleTensor" in text for text in code.project.files.texts_with("set_default_tensor_type"))
     return Template("{}()", Lib("torch.get_default_dtype")) if is_changed else Lib("torch.float32")
 
 
