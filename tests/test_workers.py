@@ -4,6 +4,8 @@ import signal
 import subprocess
 import sys
 import time
+from multiprocessing import connection
+from unittest import mock
 
 import psutil
 import pytest
@@ -30,10 +32,26 @@ def test_processes_give_what_one_gives_whether_forked_or_spawned(monkeypatch, me
     assert len(alone[1][1]) == len(cases)
 
 
-def test_processes_are_started_only_for_much_work_that_fits_in_memory(monkeypatch):
+def test_processes_are_started_only_for_much_work(monkeypatch):
     monkeypatch.setattr(workers.os, "sched_getaffinity", lambda _: range(16), raising=False)
-    sizes = ([1_000] * 20, [10**6, 1_000], [10**5] * 100, [10**6] * 100)
+    sizes = ([1_000] * 20, [10**6, 1_000], [10**5] * 100, [10**6] * 5)
     assert list(map(workers.count_for, sizes)) == [1, 1, 16, 5]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "started"),
+    [
+        ([120_000] * 40, 16),
+        ([1_000_000] * 8, 3),
+        ([2_000_000] * 3, 2),
+        ([5_000_000] * 2, 1),
+        ([1_400_000] * 4 + [100_000] * 9, 5),
+    ],
+)
+def test_as_many_processes_run_as_fit_in_memory_and_small_tasks_fill_the_room(sizes, started):
+    with mock.patch.object(connection, "wait", wraps=connection.wait) as wait:
+        assert sorted(workers.each(abs, sizes, int, 16)) == sorted(sizes)
+    assert len(wait.call_args_list[0].args[0]) == started
 
 
 def test_an_error_in_a_worker_is_raised_here():

@@ -10,8 +10,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from torch_migrate.errors import UsageError
 
@@ -24,7 +24,17 @@ T = TypeVar("T")
 # In characters of source. An analysis needs a few hundred bytes for each.
 _WORTH_A_PROCESS = 200_000
 _BATCH = 1_000_000
-_AT_ONCE = 5_000_000
+# What the processes may hold together, where each counts for `_EMPTY_PROCESS` more than its batch.
+_AT_ONCE = 3_600_000
+_EMPTY_PROCESS = 100_000
+# Two may hold a little more, or the sections of a large part would keep to one core.
+_IN_A_PAIR = 4_000_000
+
+
+class _Batch(Generic[T]):
+    def __init__(self) -> None:
+        self.tasks: list[T] = []
+        self.size = 0
 
 
 def cores() -> int:
@@ -34,31 +44,33 @@ def cores() -> int:
 
 def count_for(sizes: Sequence[int]) -> int:
     """How many processes should share tasks of these sizes."""
-    largest = max(sizes, default=0) or 1
-    return max(1, min(cores(), len(sizes), 1 + (sum(sizes) - largest) // _WORTH_A_PROCESS, _AT_ONCE // largest))
+    return max(1, min(cores(), len(sizes), 1 + (sum(sizes) - max(sizes, default=0)) // _WORTH_A_PROCESS))
 
 
 def each(work: Callable[[T], T], tasks: Sequence[T], size: Callable[[T], int], count: int) -> Iterator[T]:
-    """The results, as they come from `count` processes. These get copies of the tasks."""
+    """The results, as they come from up to `count` processes. These get copies of the tasks."""
     import multiprocessing
     from multiprocessing.connection import wait
 
     context = multiprocessing.get_context("fork") if _can_fork() else multiprocessing.get_context("spawn")
-    batches = _batches(tasks, size, min(_BATCH, _AT_ONCE // count, sum(map(size, tasks)) // count))
+    share = max(_AT_ONCE // count - _EMPTY_PROCESS, _EMPTY_PROCESS)
+    batches = _batches(tasks, size, min(_BATCH, share, sum(map(size, tasks)) // count))
     running: dict[Connection, BaseProcess] = {}
+    held: dict[Connection, int] = {}
     try:
         while batches or running:
-            while batches and len(running) < count:
+            while len(running) < count and (batch := _next(batches, held.values())):
                 receiver, sender = context.Pipe(duplex=False)
                 limits = sys.getrecursionlimit(), gc.get_threshold()
-                process = context.Process(target=_serve, args=(work, batches.pop(), sender, *limits), daemon=True)
+                process = context.Process(target=_serve, args=(work, batch.tasks, sender, *limits), daemon=True)
                 process.start()
                 sender.close()
-                running[receiver] = process
+                running[receiver], held[receiver] = process, batch.size
             ready = wait(list(running))
             for receiver in [each for each in running if each in ready]:
                 yield from _received(receiver)
                 running.pop(receiver).join()
+                del held[receiver]
     finally:
         for worker in running.values():
             worker.kill()
@@ -69,17 +81,30 @@ def _can_fork() -> bool:
     return sys.platform == "linux" and threading.active_count() == 1
 
 
-def _batches(tasks: Sequence[T], size: Callable[[T], int], limit: int) -> list[list[T]]:
-    """The largest comes last."""
-    batches: list[list[T]] = []
-    room = 0
+def _batches(tasks: Sequence[T], size: Callable[[T], int], limit: int) -> list[_Batch[T]]:
+    """The largest comes first."""
+    batches: list[_Batch[T]] = []
     for task in sorted(tasks, key=size):
-        if not batches or size(task) > room:
-            batches.append([])
-            room = limit
-        batches[-1].append(task)
-        room -= size(task)
-    return batches
+        if not batches or batches[-1].size + size(task) > limit:
+            batches.append(_Batch())
+        batches[-1].tasks.append(task)
+        batches[-1].size += size(task)
+    return sorted(batches, key=lambda batch: -batch.size)
+
+
+def _next(batches: list[_Batch[T]], held: Collection[int]) -> _Batch[T] | None:
+    """Take out the first for which there is room."""
+    for index, batch in enumerate(batches):
+        if _has_room(held, batch.size):
+            return batches.pop(index)
+    return None
+
+
+def _has_room(held: Collection[int], size: int) -> bool:
+    """Whether a batch may start beside those that are running."""
+    if len(held) < 2:
+        return not held or sum(held) + size <= _IN_A_PAIR
+    return sum(held) + size + (len(held) + 1) * _EMPTY_PROCESS <= _AT_ONCE
 
 
 def _received(receiver: Connection) -> list[T]:

@@ -70,7 +70,7 @@ def totals(results: Sequence[Result], fixed_verb: str | None) -> str:
         fixes = sum(result.fixed.total() for result in results)
         parts.append(f"{fixed_verb} {counted(fixes, 'fix')} in {counted(changed, 'file')}.")
     phrases = {Safety.SAFE: "with a safe fix", Safety.UNSAFE: "for --unsafe-fixes", Safety.MANUAL: "to settle by hand"}
-    kinds = ", ".join(f"{left[safety]} {phrase}" for safety, phrase in phrases.items() if left[safety])
+    kinds = ", ".join(f"{left[safety]:,} {phrase}" for safety, phrase in phrases.items() if left[safety])
     suffix = " left" if fixed_verb else ""
     parts.append(f"{counted(left.total(), 'finding')}{suffix}: {kinds}." if left else f"No findings{suffix}.")
     errors = Counter(
