@@ -13,6 +13,7 @@ import pytest
 from tests.support import CORPUS, settings, workspace
 from torch_migrate import fixing, workers
 from torch_migrate.errors import UsageError
+from torch_migrate_codemods.analysis import sections
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
@@ -43,7 +44,7 @@ def test_processes_are_started_only_for_much_work(monkeypatch):
     [
         ([120_000] * 40, 16),
         ([1_000_000] * 8, 3),
-        ([2_000_000] * 3, 2),
+        ([sections.VIEW] * 3, 2),
         ([5_000_000] * 2, 1),
         ([1_400_000] * 4 + [100_000] * 9, 5),
     ],

@@ -90,6 +90,7 @@ class _Work:
             return
         for part in self.parts.values():
             part.loop.release()
+        self.division.prepare(sizes)
         for part in workers.each(partial(_apart, step, self.division), parts, lambda part: sizes[part.section], count):
             progress(len(part.targets))
             self.parts[part.section] = part

@@ -27,8 +27,6 @@ _BATCH = 1_000_000
 # What the processes may hold together, where each counts for `_EMPTY_PROCESS` more than its batch.
 _AT_ONCE = 3_600_000
 _EMPTY_PROCESS = 100_000
-# Two may hold a little more, or the sections of a large part would keep to one core.
-_IN_A_PAIR = 4_000_000
 
 
 class _Batch(Generic[T]):
@@ -93,18 +91,12 @@ def _batches(tasks: Sequence[T], size: Callable[[T], int], limit: int) -> list[_
 
 
 def _next(batches: list[_Batch[T]], held: Collection[int]) -> _Batch[T] | None:
-    """Take out the first for which there is room."""
+    """Take out the first for which there is room beside the running ones, of the sizes `held`."""
+    room = _AT_ONCE - sum(held) - (len(held) + 1) * _EMPTY_PROCESS
     for index, batch in enumerate(batches):
-        if _has_room(held, batch.size):
+        if batch.size <= room or not held:
             return batches.pop(index)
     return None
-
-
-def _has_room(held: Collection[int], size: int) -> bool:
-    """Whether a batch may start beside those that are running."""
-    if len(held) < 2:
-        return not held or sum(held) + size <= _IN_A_PAIR
-    return sum(held) + size + (len(held) + 1) * _EMPTY_PROCESS <= _AT_ONCE
 
 
 def _received(receiver: Connection) -> list[T]:

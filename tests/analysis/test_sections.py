@@ -184,3 +184,16 @@ def test_programs_that_share_a_library_get_what_they_get_alone(monkeypatch, coun
     result = fixing.migrate(workspace({**files, "lib/log.py": ""}), settings(version="0.3"))
     assert result.cut
     assert result.texts == {name: migrated(text, version="0.3") for name, text in files.items()}
+
+
+def test_forked_workers_share_one_index_of_all_files(monkeypatch):
+    monkeypatch.setattr(workers, "count_for", lambda sizes: 2)
+    monkeypatch.setattr(workers, "_can_fork", lambda: True)
+    apart = fixing._apart
+
+    def indexed_beforehand(step, division, part):
+        assert division.cut._words is not None
+        return apart(step, division, part)
+
+    monkeypatch.setattr(fixing, "_apart", indexed_beforehand)
+    assert fixing.migrate(workspace(package(a=VOLATILE, b=EVALUATION)), settings(version="0.3")).cut

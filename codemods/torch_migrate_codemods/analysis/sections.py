@@ -16,8 +16,9 @@ from torch_migrate_codemods.analysis.parts import imported_modules, links_of, pa
 
 UNCUT = 3_000_000
 """The size up to which a part is one section, in characters. No view grows beyond it, but for the files of a fix."""
-OWN = 1_400_000
-VIEW = 2_000_000
+OWN = 1_200_000
+VIEW = 1_700_000
+"""Two must fit into memory side by side."""
 
 
 class Section(NamedTuple):
@@ -51,6 +52,11 @@ class Division:
         """Those that own one of the targets."""
         whole = [section for section in self._whole if not section.own.isdisjoint(targets)]
         return whole + [Section(frozenset(own), self._view(own)) for own in self._owned if not own.isdisjoint(targets)]
+
+    def prepare(self, sections: Iterable[Section]) -> None:
+        """Index the words of the cut parts now, so that processes forked for their sections share the index."""
+        if any(min(section.own) in self.cut.texts for section in sections):
+            _ = self.cut.words
 
     def _sections_of(self, part: list[str]) -> list[set[str]]:
         """Folders that fit into a view with all that they import go together with that. The rest are cut."""
