@@ -37,6 +37,12 @@ def test_a_program_that_fits_stays_with_what_it_imports():
     ]
 
 
+@pytest.mark.parametrize(("library", "count"), [(FILLER, 4), ("", 8)])
+def test_programs_share_a_large_section_only_if_they_have_much_in_common(library, count):
+    files = {"lib/util.py": library, **{f"{app}/main.py": "import lib.util\n" + "#" * 400 for app in "abcdefgh"}}
+    assert len(views(files)) == count
+
+
 def test_a_package_is_cut_along_its_folders_and_sees_the_imports_that_fit():
     files = package(a="from pkg.sub import large, small") | {"pkg/sub/large.py": FILLER, "pkg/sub/small.py": "x = 1"}
     assert views(files) == [

@@ -68,12 +68,17 @@ class Division:
         def size(folders: Iterable[str]) -> int:
             return sum(sizes[folder] for folder in folders)
 
+        def may_join(program: frozenset[str], view: set[str]) -> bool:
+            """A large view pays only where it spares reading much of the program twice."""
+            has_much_in_common = 2 * size(program & view) >= size(program)
+            return size(view | program) <= (VIEW if has_much_in_common else VIEW // 4)
+
         programs = {frozenset(self._program(folder, sizes)) for folder in files}
         views: list[set[str]] = []
         owned: list[set[str]] = []
         for program in sorted(programs, key=lambda program: (-size(program), sorted(program))):
             if new := [path for folder in program for path in files.pop(folder, ())]:
-                roomy = [n for n, view in enumerate(views) if size(view | program) <= VIEW]
+                roomy = [n for n, view in enumerate(views) if may_join(program, view)]
                 nearest = min(roomy, key=lambda n: size(program - views[n]), default=len(views))
                 if not roomy:
                     views.append(set())
