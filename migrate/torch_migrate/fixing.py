@@ -78,7 +78,7 @@ class _Work:
 
     def take(self, step: Step, parts: list[Part], progress: Progress = no_progress) -> None:
         """Where memory and one core are enough, the analyses stay for the next round."""
-        sizes = {part.section: self.division.size(part.original) for part in parts}
+        sizes = {part.section: self.division.load(part.section) for part in parts}
         count, fits = workers.count_for(list(sizes.values())), sum(sizes.values()) <= UNCUT
         if self.guidance or (count == 1 and fits):
             for part in parts:
@@ -112,7 +112,7 @@ class _Work:
             made=made,
             passed_over={key: finding for loop in loops for key, finding in loop.passed_over.items()},
             linked=[names for loop in loops for names in loop.linked],
-            cut=len(self.division.cut.texts) if any(p.targets[0] in self.division.cut.texts for p in parts) else 0,
+            cut=len(self.division.cut.texts) if any(map(self.division.is_cut, self.parts)) else 0,
         )
 
 

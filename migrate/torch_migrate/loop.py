@@ -100,13 +100,13 @@ class Loop:
     def release(self) -> None:
         """Let go of all that can be worked out again."""
         self._project = None
-        self.files = Files(self.files.texts, self.files.origins)
+        self.files = Files({name: self.files.texts[name] for name in self.part.original}, self.files.origins)
 
     def _next_round(self, division: Division) -> None:
         """The first sees the files of other sections as they were found, and the later ones as they are now."""
         self._versions = self.part.versions[self._rounds]
         self._rounds += 1
-        if self.part.targets[0] in division.cut.texts:
+        if division.is_cut(self.part.section):
             others = self._changed_by_others(division) if self._rounds > 1 else []
             texts = self.files.texts | {name: division.cut.texts[name] for name in others}
             origins = self.files.origins | {name: division.cut.origins.get(name) for name in others}

@@ -16,8 +16,8 @@ from torch_migrate_codemods.analysis.parts import imported_modules, links_of, pa
 
 UNCUT = 3_000_000
 """The size up to which a part is one section, in characters. No view grows beyond it, but for the files of a fix."""
-OWN = 1_200_000
-VIEW = 1_700_000
+OWN = 1_100_000
+VIEW = 1_600_000
 """Two must fit into memory side by side."""
 
 
@@ -48,6 +48,13 @@ class Division:
     def size(self, paths: Iterable[str]) -> int:
         return sum(len(self._original.texts[path]) for path in paths)
 
+    def is_cut(self, section: Section) -> bool:
+        return min(section.own) in self.cut.texts
+
+    def load(self, section: Section) -> int:
+        """What it needs of memory, in characters. A cut one is never light: it tracks the files out of its view."""
+        return max(self.size(section.view), VIEW // 2 if self.is_cut(section) else 0)
+
     def sections(self, targets: Collection[str]) -> list[Section]:
         """Those that own one of the targets."""
         whole = [section for section in self._whole if not section.own.isdisjoint(targets)]
@@ -55,7 +62,7 @@ class Division:
 
     def prepare(self, sections: Iterable[Section]) -> None:
         """Index the words of the cut parts now, so that processes forked for their sections share the index."""
-        if any(min(section.own) in self.cut.texts for section in sections):
+        if any(map(self.is_cut, sections)):
             _ = self.cut.words
 
     def _sections_of(self, part: list[str]) -> list[set[str]]:
