@@ -4,6 +4,7 @@ import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import NamedTuple
 
 from torch_migrate_codemods.analysis.ir.terms import Term
 from torch_migrate_codemods.edits import Edit
@@ -16,8 +17,7 @@ class Safety(str, Enum):
     MANUAL = "manual"
 
 
-@dataclass(frozen=True)
-class Fix:
+class Fix(NamedTuple):
     safety: Safety
     advice: str
     """What the edits do, or for a manual fix the choices."""

@@ -1,12 +1,10 @@
 """The rules, found by their decorator."""
 
 import ast
-import difflib
 import importlib
 import inspect
 import pkgutil
 import re
-import textwrap
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
@@ -77,6 +75,8 @@ class Rule:
     @property
     def examples(self) -> list[tuple[str, str]]:
         """The code under the docstring's headings: Before with its After, Kept, and Reported."""
+        import textwrap
+
         parts = self._sections[1:]
         return [(parts[i], textwrap.dedent(parts[i + 1]).strip("\n") + "\n") for i in range(0, len(parts), 2)]
 
@@ -130,6 +130,8 @@ def matching(selector: str) -> list[Rule]:
     found = [r for r in rules if r.code.startswith(selector.upper()) or selector.lower() in (r.name, "all")]
     if found and selector:
         return found
+    import difflib
+
     known = [word for r in rules for word in (r.code, r.name)]
     as_code = selector.upper().replace("O", "0")
     nearest = [as_code] if as_code in known else difflib.get_close_matches(selector, known, n=1)
@@ -144,5 +146,5 @@ def selected(select: Iterable[str] = (), ignore: Iterable[str] = (), extend: Ite
         for r in matching(selector)
         if not r.is_opt_in or selector.lower() in (r.code.lower(), r.name)
     }
-    unwanted = {r for selector in ignore for r in matching(selector)}
-    return [r for r in all_rules() if r in wanted - unwanted]
+    wanted -= {r for selector in ignore for r in matching(selector)}
+    return [r for r in all_rules() if r in wanted]

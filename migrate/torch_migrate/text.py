@@ -5,14 +5,15 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-_CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = "[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 LOG_COMMAND = re.compile(r"#(?=#(?:vso)?\[)")
 """The start of a command that GitHub Actions or Azure Pipelines would obey anywhere in a line of a log."""
 
 
 def printable(text: str) -> str:
     """Show as escapes whatever would let users' text drive a terminal or a CI job."""
-    text = _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    if not text.isprintable():
+        text = re.sub(_CONTROL, lambda match: match[0].encode("unicode_escape").decode(), text)
     if text.lstrip().startswith("::"):
         text = text.replace(":", "\\x3a", 1)
     return LOG_COMMAND.sub(r"\\x23", text) if "##" in text else text

@@ -26,7 +26,7 @@ _ANNOTATIONS: dict[type[ast.AST], str] = {
 def tidied(before: Document, after: Document, is_exported: Callable[[str], bool]) -> Document:
     """Clean up `after`, which fixes made from `before`. `is_exported` tells whether other files use an import."""
     after = edited(after, _leftovers(before, after))
-    return edited(after, _orphaned_imports(mentioned_names(before), after, is_exported))
+    return edited(after, _orphaned_imports(before, after, is_exported))
 
 
 def edited(document: Document, edits: Iterable[Edit]) -> Document:
@@ -149,8 +149,9 @@ def mentioned_names(document: Document) -> set[str]:
     return names.union(re.findall(r"\w+", " ".join(texts)))
 
 
-def _orphaned_imports(used_before: set[str], after: Document, is_exported: Callable[[str], bool]) -> Iterator[Edit]:
-    orphans = used_before - mentioned_names(after)
+def _orphaned_imports(before: Document, after: Document, is_exported: Callable[[str], bool]) -> Iterator[Edit]:
+    unused = {bound_name(alias) for alias in after.nodes(ast.alias)} - mentioned_names(after)
+    orphans = unused and unused & mentioned_names(before)
     for statement in imports_of(after) if orphans else ():
         if names := [a for a in statement.names if bound_name(a) in orphans and not is_exported(bound_name(a))]:
             yield remove_import(statement, names)

@@ -12,7 +12,8 @@ NOT_CODE = f"#.*|{_STRING}"
 """A pattern for a comment or a string."""
 
 _PYTHON3_ONLY = (ast.JoinedStr, ast.AnnAssign, ast.NamedExpr, ast.Nonlocal, ast.YieldFrom, ast.AsyncFunctionDef)
-_MAY_BE_MISREAD = re.compile(r"print[ \t]*(?:>>|[-+\[])|except\b[^:#\n]*,[ \t]*\w+[ \t]*:")
+_PRINT_OPERAND = re.compile(r"print[ \t]*(?:>>|[-+\[])")
+_EXCEPT_PAIR = re.compile(r"except\b[^:#\n]*,[ \t]*\w+[ \t]*:")
 _BARE_EXCEPTIONS = re.compile(r"(?m)^([ \t]*except[ \t]+)((?:[\w.]+[ \t]*,[ \t]*)+([\w.]+))(?=[ \t]*:)")
 _NEWER_SYNTAX = (
     ((3, 11), "`except*`", r"^\s*except\s*\*"),
@@ -37,7 +38,7 @@ def has_python3_syntax(tree: ast.Module) -> bool:
 
 def is_misread_python2(text: str, tree: ast.Module) -> bool:
     """Whether Python 3 parsed `print >>f, x` or, from 3.14 on, `except E, e:` as something that fails when it runs."""
-    if not _MAY_BE_MISREAD.search(text):
+    if not (_PRINT_OPERAND.search(text) or _EXCEPT_PAIR.search(text)):
         return False
     return any(
         _is_print_statement(node.value) if isinstance(node, ast.Expr) else _names_the_exception(node, text)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from torch_migrate_codemods.syntax import dialects
 from torch_migrate_codemods.syntax.dialects import NOT_CODE as NOT_CODE
-from torch_migrate_codemods.syntax.dropped import without_dropped_syntax
 from torch_migrate_codemods.syntax.errors import ParseError as ParseError
 from torch_migrate_codemods.syntax.index import children
 
@@ -102,6 +101,8 @@ def parse(text: str) -> Parsed:
         raise
     except ParseError as error:
         failure = error
+    from torch_migrate_codemods.syntax.dropped import without_dropped_syntax
+
     if (renamed := re.sub(_ASYNC_NAME, lambda match: match[1] or ASYNC, text)) != text:
         try:
             return _as_python3(renamed)

@@ -97,7 +97,7 @@ OPERATORS: Final[dict[type[ast.AST], str]] = {
 
 
 def _names(is_wanted: Callable[[OperationRow], object], forms: str = "tmf") -> frozenset[str]:
-    return frozenset([name for (form, name), rows in _ROWS.items() if form in forms and any(map(is_wanted, rows))])
+    return frozenset([row.name for row in filter(is_wanted, ROWS) if not set(forms).isdisjoint(row.forms)])
 
 
 def names_with(*effects: str, forms: str = "tmf") -> frozenset[str]:

@@ -93,7 +93,7 @@ def _script(name: str, *arguments: str) -> Program:
 def _findings(found: Diagnosis) -> list[Result]:
     paths = sorted(filter(Path.is_file, map(Path, paths_in(found.sightings))))
     spaces = workspace.load(paths, Finder(force_exclude=False)) if paths else []
-    return findings_of_run([(space, Request().settings(space)) for space in spaces], found.sightings)
+    return findings_of_run([(space, Request(Finder()).settings(space)) for space in spaces], found.sightings)
 
 
 def _report(found: Diagnosis, results: Sequence[Result], form: str, program: Program) -> Exit:

@@ -10,10 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torch_migrate.cli.request import Mode, Request
-from torch_migrate.cli.requirement_edits import with_requirements, write_requirements
 from torch_migrate.engine import workers
 from torch_migrate.engine.apply import store_result
-from torch_migrate.engine.baseline import Baseline
 from torch_migrate.engine.public_findings import failures_of
 from torch_migrate.engine.scheduler import inspect, migrate
 from torch_migrate.engine.types import Job, Result, RunSettings
@@ -30,6 +28,7 @@ from torch_migrate_codemods.torch_model import recorded
 from torch_migrate_codemods.torch_model.version import TODAY
 
 if TYPE_CHECKING:
+    from torch_migrate.engine.baseline import Baseline
     from torch_migrate.guided.migrate import VerifiedMigration
 
 _WITHHELD = "Nothing was written, since verification did not pass. Without --verify, --apply would write it."
@@ -78,6 +77,8 @@ class _Run:
         if request.mode is Mode.CHECK:
             results = self._checked()
         elif request.mode is Mode.DIFF or self.piped is not None:
+            from torch_migrate.cli.requirement_edits import with_requirements
+
             results = [
                 with_requirements(store_result(result, settings), settings, request)
                 for result, (_, settings) in zip(migrated, self.jobs, strict=True)
@@ -124,6 +125,8 @@ class _Run:
         return self.verified.results
 
     def _write(self, migrated: list[Result]) -> list[Result]:
+        from torch_migrate.cli.requirement_edits import with_requirements, write_requirements
+
         results = []
         for result, (space, settings) in zip(migrated, self.jobs, strict=True):
             planned = with_requirements(result, settings, self.request)
@@ -143,6 +146,10 @@ class _Run:
             paths[request.baseline.resolve()] = None
         if request.update_baseline and not paths:
             raise UsageError("--update-baseline needs --baseline FILE, or `baseline` in [tool.torch-migrate]")
+        if not paths:
+            return []
+        from torch_migrate.engine.baseline import Baseline
+
         return [Baseline.read(path, may_be_missing=request.update_baseline) for path in paths]
 
     def _without_known(self, baseline: Baseline, results: list[Result]) -> list[Result]:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from torch_migrate.engine.types import RunSettings
 from torch_migrate.project.config import Config
@@ -26,14 +25,13 @@ class Mode(Enum):
     APPLY = auto()
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """The options of a check, diff or apply. Where a field is None or empty, each project's settings decide."""
 
+    finder: Finder
     paths: Sequence[Path] = ()
     """Empty if the source comes from standard input."""
     stdin_name: Path | None = None
-    finder: Finder = field(default_factory=Finder)
     mode: Mode = Mode.CHECK
     version: Version | None = None
     target: Version | None = None

@@ -1,13 +1,11 @@
 """The `[tool.torch-migrate]` table of a pyproject.toml."""
 
-import difflib
 import math
 import os
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -63,6 +61,8 @@ def _table(path: Path) -> dict[str, Any] | None:
         return None
     if b"\0" in data:
         raise ValueError("is not valid TOML: it looks like UTF-16; save it as UTF-8")
+    from decimal import Decimal
+
     if sys.version_info >= (3, 11):
         import tomllib
     else:
@@ -83,6 +83,8 @@ def _table(path: Path) -> dict[str, Any] | None:
 
 def _checked(key: str, value: object) -> Any:
     if key not in KEYS:
+        import difflib
+
         nearest = difflib.get_close_matches(key.lower(), KEYS, n=1)
         hint = f"did you mean `{nearest[0]}`?" if nearest else f"the keys are {', '.join(KEYS)}"
         raise ValueError(f"unknown key `{key}` in [tool.torch-migrate]; {hint}")
@@ -134,6 +136,8 @@ def _count(value: object) -> int:
 
 
 def _seconds(value: object) -> float:
+    from decimal import Decimal
+
     if isinstance(value, bool) or not isinstance(value, int | Decimal) or not 0 < float(value) < math.inf:
         raise ValueError("must be a positive number of seconds")
     return float(value)

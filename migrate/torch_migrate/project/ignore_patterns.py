@@ -33,6 +33,8 @@ class Patterns:
         if os.path.islink(file) or not os.path.isfile(file) or not os.access(file, os.R_OK):
             return None
         lines = file.read_text("utf-8-sig", errors="surrogateescape").split("\n")
+        if all(line[:1] in ("", "#") for line in lines):  # As `git init` leaves it.
+            return None
         with contextlib.suppress(ValueError, re.error):
             return cls(folder, lines)
         return cls(folder, list(filter(_is_pattern, lines)))

@@ -5,15 +5,11 @@ back what a killed one wrote.
 """
 
 import contextlib
-import gzip
-import json
 import os
 import sys
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 
 from torch_migrate.errors import UsageError
-from torch_migrate.project import requirements
 from torch_migrate.project.atomic_write import uninterrupted, write
 from torch_migrate.project.sources import FileError, Source
 from torch_migrate.project.workspace import Workspace
@@ -43,6 +39,10 @@ def journalled(workspace: Workspace, texts: Mapping[Source, str]) -> Iterator[No
     if len(texts) < 2:
         yield
         return
+    import gzip
+    import json
+    import zlib
+
     entries = {}
     for source, text in texts.items():
         name = workspace.name(source.path)
@@ -65,6 +65,12 @@ def roll_back(workspace: Workspace) -> None:
     path = workspace.home / _NAME
     if not os.path.exists(path):
         return
+    import gzip
+    import json
+    import zlib
+
+    from torch_migrate.project import requirements
+
     sources = requirements.files(workspace) | workspace.sources
     try:
         entries = json.loads(gzip.decompress(path.read_bytes()))

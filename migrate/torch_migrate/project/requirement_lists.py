@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import PurePosixPath
-
-from packaging.utils import canonicalize_name
+from typing import NamedTuple
 
 _NAME = r"(?P<name>[A-Za-z][\w.-]*)(?:\[[\w, -]*\])?"
 _CLAUSE = r"[<>=!~]{1,3} *\d[\w.*+]*"
@@ -41,16 +39,14 @@ Splice = tuple[int, int, str]
 """The start and the end of a part of the text, and what takes its place."""
 
 
-@dataclass(frozen=True)
-class Listed:
+class Listed(NamedTuple):
     match: re.Match[str]
     is_main: bool
     """Whether the project always needs it, unlike an extra."""
 
     @property
     def package(self) -> str:
-        name = canonicalize_name(self.match["name"])
-        return _CONDA_NAMES.get(name, name)
+        return package_name(self.match["name"])
 
     @property
     def clauses(self) -> list[tuple[str, tuple[int, ...]]]:
@@ -76,6 +72,14 @@ class Listed:
         if not indent.strip() and re.fullmatch(r",\s*(#.*)?", text[match.end() : end]):
             return end, end, f"\n{indent}{new},"
         return match.end(), match.end(), f", {new}"
+
+
+def package_name(written: str) -> str:
+    """The normalised name of a package on PyPI."""
+    from packaging.utils import canonicalize_name
+
+    name = canonicalize_name(written)
+    return _CONDA_NAMES.get(name, name)
 
 
 def entries(name: str, text: str) -> Iterator[Listed]:

@@ -1,6 +1,5 @@
 """Source files as text and back, without losing their encoding, BOM or line ends."""
 
-import difflib
 import io
 import re
 import tokenize
@@ -110,8 +109,12 @@ def with_newlines(text: str) -> str:
 
 def with_line_ends(text: str, *, like: str) -> str:
     """Undo `with_newlines` after an edit. Unchanged lines keep their own ends, and new ones get the commonest."""
+    if "\r" not in like:
+        return text
+    import difflib
+
     ends = _LINE_END.findall(like)
-    usual = Counter(ends).most_common(1)[0][0] if ends else "\n"
+    usual = Counter(ends).most_common(1)[0][0]
     lines = text.split("\n")
     new_ends = [usual] * (len(lines) - 1)
     if len(set(ends)) > 1:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _STYLES = {"-": ("red", "bold white on dark_red"), "+": ("green", "bold white on dark_green")}
 # What a terminal or a CI job would act on: control characters, and workflow commands.
 _ACTIVE = re.compile(rb"[\x00-\x08\x0e-\x1f]|\xc2[\x90\x9b\x9d]|[\r\n][ \t]*::\w[^\n]*::|##(?:vso)?\[")
+_MANY_LINES = 1000
 _ROW_LENGTHS = (string.ascii_uppercase + string.ascii_lowercase).encode()
 
 
@@ -24,16 +25,44 @@ def patch(name: str, before: bytes, after: bytes, *, folder: str = "") -> bytes:
 
     `folder` leads from the top of the repository to where `name` starts.
     """
-    old, new = (re.findall(rb"[^\n]*\n|[^\n]+", data) for data in (before, after))
+    old, new = (re.findall(r"[^\n]*\n|[^\n]+", data.decode("latin-1")) for data in (before, after))
     ending = b"\t" if " " in name else b""
-    lines = difflib.diff_bytes(
-        difflib.unified_diff, old, new, _quoted("a/" + name) + ending, _quoted("b/" + name) + ending
+    lines = (
+        line if line.endswith("\n") else line + "\n\\ No newline at end of file\n" for line in _hunks(old, new, "\n")
     )
-    text = b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+    hunks = "".join(lines).encode("latin-1")
+    text = hunks and b"--- %s\n+++ %s\n%s" % (_quoted("a/" + name) + ending, _quoted("b/" + name) + ending, hunks)
     if not _ACTIVE.search(text):
         return text
     readable = "".join(f"# {printable(line)}\n" for line in text.decode(errors="replace").split("\n")[:-1])
     return readable.encode() + _binary_patch(folder + name, before, after)
+
+
+class _LineMatcher(difflib.SequenceMatcher[str]):
+    """Splits a long file near its middle. difflib takes the first of equal matches, which costs quadratic time."""
+
+    def find_longest_match(
+        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
+    ) -> difflib.Match:
+        if ahi and bhi and ahi - alo > _MANY_LINES:
+            old_margin, new_margin = (ahi - alo) // 4, (bhi - blo) // 4
+            middle = super().find_longest_match(alo + old_margin, ahi - old_margin, blo + new_margin, bhi - new_margin)
+            if middle.size:
+                return middle
+        return super().find_longest_match(alo, ahi, blo, bhi)
+
+
+def _hunks(old: list[str], new: list[str], line_end: str) -> Iterator[str]:
+    """The lines of a unified diff below its names. `difflib.unified_diff` takes no other matcher."""
+    for group in _LineMatcher(None, old, new).get_grouped_opcodes():
+        yield f"@@ -{_range(group[0][1], group[-1][2])} +{_range(group[0][3], group[-1][4])} @@{line_end}"
+        for tag, old_start, old_stop, start, stop in group:
+            yield from ((" " if tag == "equal" else "-") + line for line in old[old_start:old_stop])
+            yield from ("+" + line for line in new[start:stop] if tag != "equal")
+
+
+def _range(start: int, stop: int) -> str:
+    return str(stop) if stop - start == 1 else f"{start + (stop > start)},{stop - start}"
 
 
 def _quoted(name: str) -> bytes:
@@ -61,7 +90,7 @@ def coloured(name: str, before: str, after: str) -> Iterator["Text"]:
     from rich.text import Text
 
     yield Text(printable(name), style="bold underline")
-    lines = list(difflib.unified_diff(before.split("\n"), after.split("\n"), lineterm=""))[2:]
+    lines = _hunks(before.split("\n"), after.split("\n"), "")
     for is_change, group in groupby(map(printable, lines), key=lambda line: line[0] in _STYLES):
         if is_change:
             yield from _marked(list(group))

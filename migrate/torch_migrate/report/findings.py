@@ -1,6 +1,5 @@
 """Findings and errors, as text and as JSON."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -34,6 +33,8 @@ def _seen_from(finding: Finding, end: Related) -> str:
 
 def json_text(value: object) -> str:
     """JSON in ASCII, with nothing that a CI log would take for a command."""
+    import json
+
     return LOG_COMMAND.sub(r"\\u0023", json.dumps(value, indent=2))
 
 

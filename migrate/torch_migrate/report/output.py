@@ -8,7 +8,6 @@ from typing import TextIO
 from torch_migrate.engine.public_findings import findings_of
 from torch_migrate.engine.types import Result
 from torch_migrate.project.discovery import is_repository
-from torch_migrate.report import diff
 from torch_migrate.report.findings import as_json, finding_lines, json_text
 from torch_migrate.text import printable, shown
 
@@ -39,6 +38,8 @@ def print_diff(results: Sequence[Result]) -> None:
         return
     from rich.console import Console
 
+    from torch_migrate.report import diff
+
     console = Console(soft_wrap=True)
     for result in results:
         for source, text in result.changes.items():
@@ -51,6 +52,8 @@ def print_diff(results: Sequence[Result]) -> None:
 
 def patch_of(results: Sequence[Result]) -> bytes:
     """All changes as one patch. Paths start at the current folder or, for a file outside it, at the project's root."""
+    from torch_migrate.report import diff
+
     here, patches = Path.cwd(), []
     for result in results:
         for source, text in result.changes.items():

@@ -80,19 +80,20 @@ def may_use_torch(text: str) -> bool:
 def idioms_in(text: str) -> Idioms:
     if not may_use_torch(text):
         return Idioms()
-    hints = {pattern: [hint for hint in hints if hint in text] for pattern, hints in _HINTS.items()}
-    later, may_be_old = [name for name in _ADDED_LATER if name in text], any(hint in text for hint in _OLD_HINTS)
-    code = re.sub(NOT_CODE, "''", text) if any(hints.values()) or later or may_be_old else ""
+    code = re.sub(NOT_CODE, "''", text)
     lines = code.split("\n")
 
     def first(pattern: re.Pattern[str]) -> str:
-        hinted = sorted({n for hint in hints[pattern] for n, line in enumerate(lines) if hint in line})
-        codes = (_NUMPY_ITEM.sub("", lines[n]) if pattern is _MODERN else lines[n] for n in hinted)
-        return next((match[0] for match in map(pattern.search, codes) if match), "")
+        hinted = {n for hint in _HINTS[pattern] if hint in code for n, line in enumerate(lines) if hint in line}
+        for line in (lines[n] for n in sorted(hinted)):
+            if match := pattern.search(_NUMPY_ITEM.sub("", line) if pattern is _MODERN and ".item()" in line else line):
+                return match[0]
+        return ""
 
-    modern = next((name for name in later if name in code), "") or first(_MODERN)
+    modern = next((name for name in _ADDED_LATER if name in code), "") or first(_MODERN)
     if first(_OWN_CLASS):
         return Idioms(modern=modern)
+    may_be_old = any(hint in code for hint in _OLD_HINTS)
     wrapped = first(_WRAPPED)
     return Idioms(_old_idiom(code, is_wrapping=bool(wrapped)) if may_be_old else "", wrapped, modern)
 

@@ -1,19 +1,19 @@
 """Which files mention a word, so that only those need be parsed when something of that name is looked for."""
 
 import re
-import string
 from bisect import bisect_left
 from collections.abc import Mapping
 from typing import Final
 
 _WORD: Final = re.compile(r"\w+")
-_SEPARATORS: Final = {code: " " for code in range(128) if chr(code) not in string.ascii_letters + string.digits + "_"}
+_SEPARATORS: Final = {code: " " for code in range(128) if not _WORD.match(chr(code))}
 _IMPORTED_AS: Final = re.compile(r"\b(\w+) +as +(\w+)")
 _ASSIGNED: Final = re.compile(r"[ \t]*(\w+) *= *(?:\w+\.)*(\w+)[ \t]*(?:#|$)")
 
 
 class WordIndex:
     def __init__(self, texts: Mapping[str, str]) -> None:
+        self._texts = dict(texts)
         self._paths: dict[str, list[str]] = {}
         self._renamings: dict[str, set[str]] = {}
         self._aliases: dict[str | frozenset[str], set[str]] = {}
@@ -25,7 +25,9 @@ class WordIndex:
 
     def add(self, path: str, text: str) -> None:
         """Add the words of an edited file. Those that it has lost stay, which costs only a needless look at it."""
-        for word in _words_in(text):
+        new_lines = set(text.split("\n")).difference(self._texts.get(path, "").split("\n"))
+        self._texts[path] = text
+        for word in _words_in("\n".join(new_lines)):
             paths = self._paths.setdefault(word, [])
             at = bisect_left(paths, path)
             if at == len(paths) or paths[at] != path:
