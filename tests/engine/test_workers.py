@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from multiprocessing import connection
 from unittest import mock
 
@@ -54,6 +55,23 @@ def test_as_many_processes_run_as_fit_in_memory_and_small_tasks_fill_the_room(si
     with mock.patch.object(connection, "wait", wraps=connection.wait) as wait:
         assert sorted(workers.map_unordered(abs, sizes, int, 16)) == sorted(sizes)
     assert len(wait.call_args_list[0].args[0]) == started
+
+
+HELD = []
+
+
+def hold_blocks(count):
+    HELD.append([object() for _ in range(count)])
+    return count, os.getpid()
+
+
+def test_a_full_worker_leaves_the_rest_of_its_batch_to_another(monkeypatch):
+    monkeypatch.setattr(workers, "MAX_BATCH", 10_000)
+    monkeypatch.setattr(workers, "_can_fork", lambda: True)
+    counts = list(range(20_000, 20_005))
+    done = list(workers.map_unordered(hold_blocks, counts, lambda _: 1, 1))
+    assert [count for count, _ in done] == counts
+    assert list(Counter(process for _, process in done).values()) == [2, 2, 1]
 
 
 def test_an_error_in_a_worker_is_raised_here():

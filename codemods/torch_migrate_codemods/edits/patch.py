@@ -1,5 +1,6 @@
 """Combine the changes of many fixes to one file, and apply them."""
 
+from array import array
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -78,7 +79,7 @@ class Patch:
         pieces.append(Splice(position, len(self.text), self.text[position:]))
         return Document(self.document.path, "".join(piece.text for piece in pieces), origins=self._origins(pieces))
 
-    def _origins(self, pieces: list[Splice]) -> list[int]:
+    def _origins(self, pieces: list[Splice]) -> Sequence[int]:
         """For each line of the new text, the line of the unfixed file that it stems from.
 
         That is where its first piece was. The lines within a piece are matched to the old ones in order.
@@ -90,7 +91,7 @@ class Patch:
             count = text.count("\n", 0, -1) + 1
             lines += (min(first + index, last) for index in range(is_open, count))
             is_open = not text.endswith("\n")
-        return [self.document.origin(line) for line in (*lines, len(self.lines))]
+        return array("I", map(self.document.origin, (*lines, len(self.lines))))
 
     def _splices(self) -> list[Splice]:
         splices = [change for change in self.changes if isinstance(change, Splice)]

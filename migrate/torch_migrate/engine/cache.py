@@ -12,7 +12,7 @@ import os
 import sys
 import time
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
@@ -70,9 +70,16 @@ def _folder() -> Path:
 @cache
 def _tool() -> list[object]:
     """What tells this install from any other, an edited checkout included."""
-    packages = [Path(package.__file__ or "").parent for package in (torch_migrate, torch_migrate_codemods)]
-    files = sorted(path for package in packages for path in package.rglob("*.*") if path.suffix != ".pyc")
-    return [sys.version, *((path, (status := path.stat()).st_mtime_ns, status.st_size) for path in files)]
+    files = sorted(
+        file for package in (torch_migrate, torch_migrate_codemods) for file in _files_in(package.__path__[0])
+    )
+    return [sys.version, *((file, (status := os.stat(file)).st_mtime_ns, status.st_size) for file in files)]
+
+
+def _files_in(top: str) -> Iterator[str]:
+    for folder, inner, names in os.walk(top):
+        inner[:] = set(inner) - {"__pycache__"}
+        yield from (os.path.join(folder, name) for name in names)
 
 
 def _digest(*parts: object) -> str:

@@ -12,4 +12,6 @@ MAX_VISIBLE = BUDGET // 2 - 2 * EMPTY_PROCESS
 MAX_OWNED = MAX_VISIBLE * 11 // 16
 """What a shard owns of folders that are too large to stay with all that they import. The rest is for their imports."""
 MAX_BATCH = BUDGET // 4
-"""What one process takes of small components, one after the other. It frees none, and they may be denser than usual."""
+"""What one process takes of small components, one after the other. It frees none."""
+BLOCKS_PER_CHARACTER = 2.8
+"""The budget in Python's blocks of memory, which a process can count. Those of an analysis average 100 bytes."""

@@ -13,7 +13,7 @@ from torch_migrate.engine.shard_job import ShardJob
 from torch_migrate.engine.sharding.plan import Shard, ShardPlan
 from torch_migrate.engine.types import Progress, Result, RunSettings, no_progress
 from torch_migrate.project.workspace import Workspace
-from torch_migrate_codemods.analysis.project.files import imports_torch
+from torch_migrate_codemods.analysis.project.files import Files, imports_torch
 from torch_migrate_codemods.analysis.project.version_inference import VersionInference
 
 _Step = Callable[[ShardJob, ShardPlan, Progress], None]
@@ -110,7 +110,14 @@ class _Scheduler:
         work = partial(_run_in_worker, step, self._plan)
         for job in workers.map_unordered(work, jobs, lambda job: costs[job.shard], processes):
             progress(len(job.loop.targets))
+            self._share_texts(job.loop)
             self._jobs[job.shard] = job
+
+    def _share_texts(self, loop: FixLoop) -> None:
+        """Drop the copies of the original texts that a loop has brought back from another process."""
+        loop.originals = {name: self.versions.texts[name] for name in loop.originals}
+        edited = {name: text for name, text in loop.files.texts.items() if text != loop.originals[name]}
+        loop.replace_files(Files({**loop.originals, **edited}, loop.files.origins))
 
     def result(self) -> Result:
         """The merged results of all jobs, in the order of the files, whichever job finished first."""

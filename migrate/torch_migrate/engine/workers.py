@@ -1,6 +1,7 @@
 """Spread work over the cores, where there is enough of it to pay for the processes.
 
-A process does one batch and ends, since collecting the garbage of an analysis takes as long as the analysis.
+A process does one batch and ends, since collecting the garbage of an analysis would add a fifth to its time. Dense code
+can need three times the memory that its size suggests, so a full process leaves the rest of its batch to another.
 """
 
 from __future__ import annotations
@@ -13,9 +14,9 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
-from torch_migrate.engine.limits import BUDGET, EMPTY_PROCESS, MAX_BATCH
+from torch_migrate.engine.limits import BLOCKS_PER_CHARACTER, BUDGET, EMPTY_PROCESS, MAX_BATCH
 from torch_migrate.errors import UsageError
 
 if TYPE_CHECKING:
@@ -33,9 +34,9 @@ class _Batch(Generic[T]):
         self.size = 0
 
 
-class _Worker(NamedTuple):
-    process: BaseProcess
-    size: int
+class _Worker(Generic[T]):
+    def __init__(self, process: BaseProcess, batch: _Batch[T]) -> None:
+        self.process, self.batch = process, batch
 
 
 @contextlib.contextmanager
@@ -65,22 +66,25 @@ def map_unordered(work: Callable[[T], T], tasks: Sequence[T], size: Callable[[T]
     from multiprocessing.connection import wait
 
     context = multiprocessing.get_context("fork") if _can_fork() else multiprocessing.get_context("spawn")
-    share = max(BUDGET // count - EMPTY_PROCESS, EMPTY_PROCESS)
-    batches = _batches(tasks, size, min(MAX_BATCH, share, sum(map(size, tasks)) // count))
-    running: dict[Connection, _Worker] = {}
+    share = min(MAX_BATCH, max(BUDGET // count - EMPTY_PROCESS, EMPTY_PROCESS))
+    batches = _batches(tasks, size, min(share, sum(map(size, tasks)) // count))
+    running: dict[Connection, _Worker[T]] = {}
     try:
         while batches or running:
             while len(running) < count and (batch := _pop_fitting(batches, running.values())):
                 receiver, sender = context.Pipe(duplex=False)
-                limits = sys.getrecursionlimit(), gc.get_threshold()
+                limits = share, sys.getrecursionlimit(), gc.get_threshold()
                 process = context.Process(target=_serve, args=(work, batch.tasks, sender, *limits), daemon=True)
                 process.start()
                 sender.close()
-                running[receiver] = _Worker(process, batch.size)
+                running[receiver] = _Worker(process, batch)
             ready = wait(list(running))
             for receiver in [each for each in running if each in ready]:
-                yield from _received(receiver)
-                running.pop(receiver).process.join()
+                done: list[T] = _received(receiver)
+                yield from done
+                worker = running.pop(receiver)
+                worker.process.join()
+                batches += _batches(worker.batch.tasks[len(done) :], size, share)
     finally:
         for worker in running.values():
             worker.process.kill()
@@ -102,9 +106,9 @@ def _batches(tasks: Sequence[T], size: Callable[[T], int], limit: int) -> list[_
     return sorted(batches, key=lambda batch: -batch.size)
 
 
-def _pop_fitting(batches: list[_Batch[T]], running: Collection[_Worker]) -> _Batch[T] | None:
+def _pop_fitting(batches: list[_Batch[T]], running: Collection[_Worker[T]]) -> _Batch[T] | None:
     """Remove and return the first batch that fits into memory beside the running ones."""
-    room = BUDGET - sum(worker.size for worker in running) - (len(running) + 1) * EMPTY_PROCESS
+    room = BUDGET - sum(worker.batch.size for worker in running) - (len(running) + 1) * EMPTY_PROCESS
     for index, batch in enumerate(batches):
         if batch.size <= room or not running:
             return batches.pop(index)
@@ -123,7 +127,12 @@ def _received(receiver: Connection) -> list[T]:
 
 
 def _serve(
-    work: Callable[[T], T], batch: list[T], sender: Connection, recursion_limit: int, thresholds: tuple[int, int, int]
+    work: Callable[[T], T],
+    batch: list[T],
+    sender: Connection,
+    share: int,
+    recursion_limit: int,
+    thresholds: tuple[int, int, int],
 ) -> None:
     import multiprocessing
 
@@ -134,10 +143,18 @@ def _serve(
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_end_with, args=(parent.join,), daemon=True).start()
     try:
-        sender.send(list(map(work, batch)))
+        sender.send(list(_until_full(work, batch, share)))
     except Exception as error:
         sender.send(error)
     os._exit(0)
+
+
+def _until_full(work: Callable[[T], T], batch: list[T], share: int) -> Iterator[T]:
+    full = sys.getallocatedblocks() + share * BLOCKS_PER_CHARACTER
+    for task in batch:
+        yield work(task)
+        if sys.getallocatedblocks() > full:
+            return
 
 
 def _end_with(wait_for_parent: Callable[[], None]) -> None:
