@@ -202,7 +202,7 @@ def is_literal(node: ast.AST, value: object) -> bool:
 
 
 def same_code(one: ast.AST, other: ast.AST) -> bool:
-    return ast.unparse(one) == ast.unparse(other)
+    return type(one) is type(other) and ast.unparse(one) == ast.unparse(other)
 
 
 def is_pure(node: ast.AST) -> bool:
