@@ -83,8 +83,7 @@ def check(
     silenced, notes = markers.suppressions(document), list(markers.notes(document))
     found: list[Diagnostic] = []
     for rule in rules:
-        applies = rule.needs in document.text and rule.applies_to(oldest or ctx.version, ctx.target)
-        nodes = document.index.select(rule.on, ctx.spellings(rule.named)) if applies else []
+        nodes = _nodes_for(rule, ctx) if rule.applies_to(oldest or ctx.version, ctx.target) else []
         results = _run(rule, nodes, ctx, fixing) if nodes else []
         if oldest and nodes:
             results += _in_doubt(rule, nodes, ctx, fixing, oldest, {finding.node for finding, _ in results})
@@ -101,6 +100,12 @@ def check(
                 found.append(_under(note, diagnostic, document) if note else replace(diagnostic, note_line=anchor))
         found += (_of_note(note, rule, document) for note in unclaimed.values())
     return sorted(dict.fromkeys(found), key=lambda each: (each.line, each.column, each.rule.code))
+
+
+def _nodes_for(rule: Rule, ctx: RuleContext) -> list[ast.AST]:
+    if rule.needs and not any(map(ctx.document.text.__contains__, rule.needs)):
+        return []
+    return ctx.document.index.select(rule.on, rule.named and ctx.spellings(rule.named))
 
 
 def _under(note: markers.Note, diagnostic: Diagnostic, document: Document) -> Diagnostic:

@@ -43,8 +43,8 @@ class Rule:
     check: Check
     named: frozenset[str] = frozenset()
     """If given, the names, attributes, calls and keywords with another identifier are not checked."""
-    needs: str = ""
-    """Files that lack this text are not checked."""
+    needs: tuple[str, ...] = ()
+    """If given, the files that have none of these texts are not checked."""
     changed_in: Version | None = None
     """The release in which the behaviour changed. Code for that release or a later one is not checked."""
     is_prerequisite: bool = False
@@ -92,7 +92,7 @@ def rule(
     stage: Stage = Stage.IDIOMS,
     symptoms: tuple[Symptom, ...] = (),
     named: Iterable[str] = (),
-    needs: str = "",
+    needs: str | tuple[str, ...] = (),
     changed_in: tuple[int, int] | None = None,
     is_prerequisite: bool = False,
     is_opt_in: bool = False,
@@ -103,9 +103,10 @@ def rule(
         if code in _RULES:
             raise ValueError(f"two rules have the code {code}")
         kinds = on if isinstance(on, tuple) else (on,)
+        texts = (needs,) if isinstance(needs, str) else needs
         release = Version(*changed_in) if changed_in else None
         _RULES[code] = Rule(
-            code, name, kinds, stage, symptoms, check, frozenset(named), needs, release, is_prerequisite, is_opt_in
+            code, name, kinds, stage, symptoms, check, frozenset(named), texts, release, is_prerequisite, is_opt_in
         )
         return check
 

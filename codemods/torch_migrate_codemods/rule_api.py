@@ -19,7 +19,7 @@ from torch_migrate_codemods.analysis.values.shapes import is_reducing_loss, redu
 from torch_migrate_codemods.analysis.values.sightings import CodePoint, Sighting
 from torch_migrate_codemods.analysis.volatile import conditions
 from torch_migrate_codemods.analysis.volatile.trace import NoGradSite, Trace
-from torch_migrate_codemods.context import RuleContext
+from torch_migrate_codemods.context import RuleContext, shared
 from torch_migrate_codemods.edits import (
     NO_GRAD,
     Edit,
@@ -197,6 +197,7 @@ __all__ = [
     "safe",
     "safe_if",
     "same_code",
+    "shared",
     "statement_in",
     "surround",
     "unsafe",

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable
-from typing import TypeVar
+from functools import cached_property
+from typing import Any, TypeVar
 
-from torch_migrate_codemods.analysis.ir.terms import Imported, LoweredFile, Op, Scope, Statement, Term, span_of
+from torch_migrate_codemods.analysis.ir.terms import Imported, LoweredFile, Op, Scope, Statement, Term
 from torch_migrate_codemods.analysis.program import Analysis
 from torch_migrate_codemods.torch_model.version import TODAY, Version
 
@@ -32,25 +33,19 @@ class SourceQuestions:
         """The torch that it has to run on."""
         self.uses_torch = self.version.has_variables or _TORCH.search(self.document.text) is not None
         """Whether the file names torch, or belongs to an old torch project."""
-        self._file: LoweredFile | None = None
+        self.shared_answers: dict[object, Any] = {}
+        """What the `shared` helpers of the rules have found in this file."""
 
     # From nodes to terms and back
 
-    @property
+    @cached_property
     def file(self) -> LoweredFile:
         """The file's terms and scopes. Lowering takes time, so a rule tests the syntax first."""
-        self._file = self._file or self._files.lowered(self.document.path)
-        return self._file
+        return self._files.lowered(self.document.path)
 
     def term(self, node: Expression) -> Term:
         """The term of an expression, a target, a parameter, a definition or an augmented assignment."""
-        if isinstance(node, Term):
-            return node
-        span = span_of(node)
-        if term := self.file.at(span):
-            return term
-        entry = self.file.module.entry
-        return Term(Op.OPAQUE, None, (), entry.statement, entry.block, span, 0)
+        return node if isinstance(node, Term) else self.file.term_of(node)
 
     def node(self, term: Term) -> ast.expr | None:
         """The expression of one of this file's terms; None for a term that the source only implies."""

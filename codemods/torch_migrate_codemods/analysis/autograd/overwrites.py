@@ -24,11 +24,12 @@ from torch_migrate_codemods.analysis.resolve.call_order import CallOrder
 from torch_migrate_codemods.analysis.resolve.flow import Reach, Use
 from torch_migrate_codemods.analysis.resolve.places import access_path
 from torch_migrate_codemods.analysis.resolve.points_to import LibraryInstance
-from torch_migrate_codemods.analysis.store import Queries
+from torch_migrate_codemods.analysis.store import Queries, query
 from torch_migrate_codemods.analysis.values.lattice import Is
 from torch_migrate_codemods.torch_model.operations import PERHAPS_COPYING, USUALLY_COPYING
 
 _MAX_CALLER_DEPTH = 2
+_MAX_ORIGINS = 50
 
 
 class Spoiled(NamedTuple):
@@ -85,11 +86,12 @@ class Overwrites(Queries):
 
     def _savers(self, target: Term, write: Term, *, surely: bool) -> Iterator[tuple[Spoiled, Term]]:
         """The computations that save a tensor for backward, each with the term that made the tensor."""
+        is_item = bool(self._items(target))
         for origin in self.aliases.origins(target):
             keeps = self.saving.keeps_result(origin)
             if origin.scope is write.scope and (keeps or (keeps is None and not surely)):
                 yield Spoiled(origin, [], None), origin
-            is_local = origin.scope is write.scope and not self._items(target)
+            is_local = origin.scope is write.scope and not is_item
             reach = self.aliases.reach(origin) if is_local else self.aliases.reach_in(origin, write.scope)
             for use in reach.uses:
                 is_own_input = use.site is write and (write.op is not Op.UPDATE or use.operand is write.args[0])
@@ -139,9 +141,13 @@ class Overwrites(Queries):
         calls = (call for call in write.scope.calls if precedes(call, write))
         return any(backward.user in self.order.backwards_during(call) for call in calls)
 
+    @query
     def spoiled(self, target: Term, write: Term, depth: int = _MAX_CALLER_DEPTH) -> list[Spoiled]:
         """The computations whose backward raises because of this write to `target`, in any function."""
         found: dict[Term, list[Spoiled]] = {origin: [] for origin in self.aliases.origins(target)}
+        if len(found) > _MAX_ORIGINS:
+            self.store.over_budget.add(write.path)
+            return []
         for each, origin in self._savers(target, write, surely=True):
             if not are_exclusive(each.saver, write) and (pending := self._pending(each, write, origin, surely=True)):
                 found[origin].append(pending)

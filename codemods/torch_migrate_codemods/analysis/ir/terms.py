@@ -491,3 +491,8 @@ class LoweredFile:
         if not self._by_span:
             self._by_span = {term.span: term for term in self.terms}
         return self._by_span.get(span)
+
+    def term_of(self, node: ast.AST) -> Term:
+        """Like `at`, with an opaque term for a node that has none."""
+        span, entry = span_of(node), self.module.entry
+        return self.at(span) or Term(Op.OPAQUE, None, (), entry.statement, entry.block, span, 0)

@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 
 from torch_migrate_codemods.analysis.ir.terms import Op, Scope, Term, place
 from torch_migrate_codemods.analysis.resolve.calls import Calls, Operation
-from torch_migrate_codemods.analysis.resolve.flow import GETTERS, Flow, Reach, Use, follow
+from torch_migrate_codemods.analysis.resolve.flow import GETTERS, Flow, Reach, Use
 from torch_migrate_codemods.analysis.resolve.places import Places
 from torch_migrate_codemods.analysis.resolve.points_to import LibraryInstance
 from torch_migrate_codemods.analysis.store import Queries, query
@@ -46,6 +46,7 @@ class Aliases(Queries):
         self.calls, self.store = calls, calls.store
         self.places = Places(calls)
         self._flow = self.store.register(Flow(calls, self._views))
+        self._inner_flow = self.store.register(Flow(calls, self._views, leave=False))
 
     def base(self, term: Term) -> Term | None:
         """The tensor that `term` is a view of, or the result of an in-place operation on."""
@@ -71,10 +72,11 @@ class Aliases(Queries):
         """Follow a tensor and its views."""
         return self._flow.follow([term])
 
+    @query
     def reach_in(self, origin: Term, function: Scope) -> Reach:
         """Follow a tensor that was made elsewhere from where a function reads it."""
         starts = [term for term in self.reach(origin).holders if term.scope is function]
-        return follow(self.calls, sorted(starts, key=place), self._views, leave=False)
+        return self._inner_flow.follow(sorted(starts, key=place))
 
     def _views(self, use: Use) -> list[Term]:
         return [use.user] if self.base(use.user) is use.operand else []

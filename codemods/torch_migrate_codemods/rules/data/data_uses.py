@@ -13,6 +13,7 @@ from torch_migrate_codemods.rule_api import (
     Violation,
     manual,
     names_with,
+    shared,
 )
 from torch_migrate_codemods.rules.data.owners import is_on_tensor
 
@@ -41,6 +42,7 @@ class Data(NamedTuple):
         return self.node.value
 
 
+@shared
 def data_use(node: ast.AST, ctx: RuleContext) -> Data | None:
     if not isinstance(node, ast.Attribute) or node.attr != "data" or isinstance(node.ctx, ast.Del):
         return None

@@ -6,7 +6,7 @@ from torch_migrate_codemods.rule_api import Is, Joined, RuleContext, Stage, Viol
 _TYPED_CLASS = re.compile(r"torch(\.cuda)?\.[A-Z][a-z]+Tensor")
 
 
-@rule("TM606", "tensor-class", on=(ast.Call, ast.Compare), stage=Stage.MEANING)
+@rule("TM606", "tensor-class", on=(ast.Call, ast.Compare), stage=Stage.MEANING, needs="type")
 def tensor_class(node: ast.Call | ast.Compare, ctx: RuleContext) -> Violation | None:
     """`type(t)` was `torch.FloatTensor`, `torch.LongTensor` and so on; it is `torch.Tensor` for every tensor now.
 

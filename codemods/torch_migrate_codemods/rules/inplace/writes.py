@@ -19,6 +19,7 @@ from torch_migrate_codemods.rule_api import (
     manual,
     replace,
     safe,
+    shared,
 )
 
 IN_PLACE_METHODS = WRITES | {name for name in RESIZES if not name.startswith(("resize", "set"))}
@@ -40,6 +41,7 @@ Node = ast.Subscript | ast.AugAssign | ast.Call
 NODES = (ast.Subscript, ast.AugAssign, ast.Call)
 
 
+@shared
 def in_place(node: Node, ctx: RuleContext) -> InPlace | None:
     """`t[i] = v`, `t += v`, `t[i] += v` or `t.op_(v)`, on a tensor."""
     written: ast.expr

@@ -33,11 +33,10 @@ def gpu_index(node: ast.Subscript, ctx: RuleContext) -> Iterator[Violation]:
     parts = [part for part in parts if not isinstance(part, ast.Constant | ast.Slice | ast.Starred)]
     if not (parts and isinstance(node.ctx, ast.Load) and ctx.uses_torch and ctx.files_mentioning("cuda")):
         return
-    if not _is_on_cpu(ctx.term(node.value), ctx):
-        return
     for part in parts:
-        index = ctx.value(part)
-        if index.is_tensor and index.rank != 0 and _may_be_on_gpu(ctx.term(part), ctx):
+        if not (index := ctx.value(part)).is_tensor or index.rank == 0:
+            continue
+        if _is_on_cpu(ctx.term(node.value), ctx) and _may_be_on_gpu(ctx.term(part), ctx):
             fix = safe("add `.cpu()`", replace(part, "{}.cpu()", part))
             yield Violation(part, f"{ctx.quote(node.value)} is on the CPU, so its index must be too", fix)
 

@@ -20,7 +20,7 @@ from torch_migrate_codemods.rules.library_calls import initialised
 _OPTIMIZERS = frozenset({"Adam", "AdamW"})
 
 
-@rule("TM818", "integer-betas", on=ast.Call)
+@rule("TM818", "integer-betas", on=ast.Call, needs=("betas", "Adam"))
 def integer_betas(node: ast.Call, ctx: RuleContext) -> Iterator[Violation]:
     """Adam refuses `betas` that are not floats, such as the `(0, 0.9)` of WGAN-GP.
 

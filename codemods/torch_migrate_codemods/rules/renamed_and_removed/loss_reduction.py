@@ -29,7 +29,7 @@ _SECOND_IS_FLAG = words(
 _HAVE_FLAG = _FIRST_IS_FLAG | _SECOND_IS_FLAG
 
 
-@rule("TM304", "loss-reduction", on=ast.Call)
+@rule("TM304", "loss-reduction", on=ast.Call, needs=("size_average", "reduce", "Loss", "_loss", "entropy", "kl_div"))
 def loss_reduction(node: ast.Call, ctx: RuleContext) -> Violation | None:
     """The `size_average` and `reduce` arguments of the losses have become `reduction`.
 

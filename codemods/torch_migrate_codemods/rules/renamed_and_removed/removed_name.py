@@ -9,6 +9,7 @@ from torch_migrate_codemods.rule_api import (
     Symptom,
     Violation,
     bound_name,
+    identifier,
     manual,
     recorded,
     remove_import,
@@ -141,10 +142,11 @@ def _may_be_lacking(node: ast.Attribute, ctx: RuleContext) -> bool:
     """A test of the syntax alone, since most files need no analysis."""
     if node.attr in recorded.lost_methods():
         return True
-    spelled = ast.unparse(node) if isinstance(node.value, ast.Name | ast.Attribute) else ""
-    root, dot, rest = spelled.partition(".")
-    imported = ctx.document.imported_names.get(root) or ("torch" if root == "torch" else "")
-    return _lacking(imported + dot + rest, ctx) is not None
+    root, rest = node.value, f".{node.attr}"
+    while isinstance(root, ast.Attribute):
+        root, rest = root.value, f".{root.attr}{rest}"
+    name = identifier(root)
+    return bool(name) and _lacking(ctx.document.imported_names.get(name, name) + rest, ctx) is not None
 
 
 def _classes_of(method: ast.Attribute, ctx: RuleContext) -> list[str]:
