@@ -9,6 +9,7 @@ from torch_migrate_codemods.analysis.ir.basic_blocks import Block
 
 Span = tuple[int, int, int, int]
 """Line, column, end line and end column, as `ast` counts them."""
+_TOP: Final = (1, -1, 0, 0)
 
 
 def span_of(node: ast.AST) -> Span:
@@ -484,6 +485,8 @@ class LoweredFile:
         self.star_imports: list[Term] = []
         self.named: dict[str, list[Term]] = {}
         """The terms that read, import or store an attribute under each identifier."""
+        self.unseen = Term(Op.OPAQUE, None, (), Statement(ast.Module, _TOP, self.module, None, ""), Block(0), _TOP, -1)
+        """Stands for the terms that a search did not get to before its budget ran out. Nothing is known of it."""
         self._by_span: dict[Span, Term] = {}
 
     def at(self, span: Span) -> Term | None:

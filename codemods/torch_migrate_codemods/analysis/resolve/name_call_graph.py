@@ -135,8 +135,9 @@ class NameCallGraph(ArgumentBinding):
     @query
     def additions(self, made: Term) -> list[tuple[Key, Term]]:
         """What is put into a container after it is made. The key `*` marks another container's items."""
-        found: list[tuple[Key, Term]] = []
-        for use in self._flow.follow([made], limit=_MAX_CONTAINER_STEPS).uses:
+        reach = self._flow.follow([made], limit=_MAX_CONTAINER_STEPS)
+        found: list[tuple[Key, Term]] = [(None, made.scope.file.unseen)] if reach.is_over_budget else []
+        for use in reach.uses:
             user = use.user
             if use.nesting:
                 continue

@@ -53,6 +53,7 @@ Object = Meaning | Instance | Method | Super | LibraryInstance | Container
 Objects = frozenset[Object]
 
 _NONE: Final[Objects] = frozenset()
+_MAX_CONTAINERS: Final = 64
 _PLAIN: Final = frozenset({Op.CONST, Op.COMPARE, Op.UNARY, Op.SLICE, Op.TEXT, Op.OPAQUE})
 
 
@@ -64,7 +65,7 @@ class PointsTo(ArgumentBinding):
         self.candidates = NameCallGraph(names)
         self.stores_named = self.candidates.stores_named
         self.store = store = names.store
-        solver = store.solver()
+        solver = store.solver(order=_place_of)  # Not monotone: past its budget a container's items are unknown.
         self._objects: RecursiveQuery[Term, Objects] = store.recursive(solver, self._find_objects, _NONE)
         self._callers: RecursiveQuery[Scope, frozenset[Term]] = store.recursive(solver, self._find_callers, frozenset())
         self._feeds: SettledQuery[Term, list[Term]] = store.settled(solver, self._find_feeds)
@@ -276,6 +277,8 @@ class PointsTo(ArgumentBinding):
         listed: set[Objects] = set()
         pending = [(made, key) for made in self._containers_among(things)]
         while pending:
+            if len(seen) + len(pending) > _MAX_CONTAINERS:
+                return [self._unseen(self._containers_among(things)[0])]
             made, key = state = pending.pop()
             if state in seen:
                 continue
@@ -289,6 +292,10 @@ class PointsTo(ArgumentBinding):
                     listed.add(others)
                     pending += [(part, None) for part in self._containers_among(others)]
         return list(dict.fromkeys(found))
+
+    def _unseen(self, made: Term) -> Term:
+        self.store.over_budget.add(made.path)
+        return made.scope.file.unseen
 
     @query
     def _filling(self, made: Term, key: Key) -> tuple[list[Term], list[Term]]:
@@ -381,6 +388,10 @@ class PointsTo(ArgumentBinding):
         """The calls to outside code that are given the function itself, as `optimizer.step(closure)` is."""
         given = [use for use in self.candidates.uses_of(function) if use.operand is not use.user.args[0]]
         return [use.user for use in given if not self.of(use.operand).isdisjoint((function, Method(function)))]
+
+
+def _place_of(key: Term | Scope) -> tuple[str, int, bool]:
+    return (*place(key), False) if isinstance(key, Term) else (*place(key.entry), True)
 
 
 def _joined(term: Term) -> tuple[Term, ...]:

@@ -29,10 +29,13 @@ def origins(calls: Calls, start: Term, back: Callable[[Term], list[Term]]) -> It
     found, seen = [start], {start}
     for term in found:
         yield term
-        if len(found) < _MAX_STEPS:
-            fresh = [source for source in (*calls.feeds(term), *back(term)) if source not in seen]
-            seen.update(fresh)
-            found += fresh
+        for source in (*calls.feeds(term), *back(term)):
+            if len(found) >= _MAX_STEPS and source not in seen:
+                calls.store.over_budget.add(start.path)
+                source = start.scope.file.unseen
+            if source not in seen:
+                seen.add(source)
+                found.append(source)
 
 
 def final_uses(calls: Calls, start: Term) -> Reach:
