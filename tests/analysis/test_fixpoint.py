@@ -13,7 +13,7 @@ EMPTY = frozenset()
 def solving(compute, order=None):
     """`compute(ask, key)` as a recursive query."""
     store = Store()
-    query = store.recursive(store.solver(order), lambda key: compute(query.ask, key), EMPTY)
+    query = store.recursive(store.solver(order, is_monotone=order is None), lambda key: compute(query.ask, key), EMPTY)
     return query.ask
 
 

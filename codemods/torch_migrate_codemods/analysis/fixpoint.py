@@ -7,6 +7,7 @@ that is on no cycle is computed once, from final answers. A component is iterate
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from heapq import heappop, heappush
 from typing import Any, Final, Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
@@ -23,9 +24,21 @@ class _Suspend(Exception):
 class _Cell:
     """One query with one key, while its answer is not final."""
 
-    __slots__ = ("index", "is_final", "is_on_cycle", "is_queued", "key", "low_link", "query", "readers", "value")
+    __slots__ = (
+        "cuts_before",
+        "index",
+        "is_final",
+        "is_on_cycle",
+        "is_queued",
+        "key",
+        "low_link",
+        "query",
+        "rank",
+        "readers",
+        "value",
+    )
 
-    def __init__(self, query: RecursiveQuery[Any, Any], key: Any, index: int) -> None:
+    def __init__(self, query: RecursiveQuery[Any, Any], key: Any, index: int, cuts_before: int) -> None:
         self.query = query
         self.key = key
         self.value = query.bottom
@@ -33,6 +46,10 @@ class _Cell:
         """Its position on the solver's stack."""
         self.low_link = index
         """The lowest position of an open cell that it depends on."""
+        self.rank = 0
+        """Its position in a sweep over its component."""
+        self.cuts_before = cuts_before
+        """How many answers had been cut short when it was discovered."""
         self.is_on_cycle = self.is_final = self.is_queued = False
         self.readers: dict[_Cell, None] = {}
         """The cells to compute again when this one grows."""
@@ -56,12 +73,14 @@ class FixpointSolver:
     """Solves one group of mutually recursive queries. They may also ask the queries of a lower layer.
 
     No answer depends on the order of the questions. Monotone queries have a least fixpoint, which any order reaches.
-    For queries that are not monotone, give `order`: a sort key for their keys. Each component is then iterated in that
-    order and from the bottom, whichever of its members was asked first.
+    Where that does not hold, `order` gives a sort key for the queries' keys. A component is then iterated in that order
+    and from the bottom, whichever of its members was asked first. If the queries are monotone until they reach a budget,
+    only the components that do so pay for that.
     """
 
-    def __init__(self, memos: OpenMemos, order: Callable[[Any], Any] | None = None) -> None:
-        self._order = order
+    def __init__(self, memos: OpenMemos, order: Callable[[Any], Any] | None, is_monotone: bool) -> None:
+        self._order, self._is_monotone = order, is_monotone
+        self._cuts = 0
         self._stack: list[_Cell] = []
         """The cells that are not final, in the order of their discovery."""
         self._active: list[_Cell] = []
@@ -79,7 +98,7 @@ class FixpointSolver:
             raise RuntimeError("a memoised query is on a cycle, and would keep an answer that is not final")
         cell = query.cells.get(key)
         if cell is None:
-            cell = query.cells[key] = _Cell(query, key, len(self._stack))
+            cell = query.cells[key] = _Cell(query, key, len(self._stack), self._cuts)
             self._stack.append(cell)
             if not cell.index:
                 return self._solve(cell)
@@ -95,6 +114,10 @@ class FixpointSolver:
         reader.low_link = min(reader.low_link, cell.low_link)
         cell.readers[reader] = None
         return cell.value
+
+    def note_cut(self) -> None:
+        """Tell it that an answer was cut short by a budget, and so may be smaller than for a smaller input."""
+        self._cuts += 1
 
     def _solve(self, first: _Cell) -> Any:
         try:
@@ -132,7 +155,7 @@ class FixpointSolver:
 
     def _discover(self, cell: _Cell, value: Any) -> None:
         """Take the first result of a cell, and finish its component if the cell is the root of one."""
-        if not cell.is_on_cycle or self._order is None:
+        if not cell.is_on_cycle or self._is_monotone:
             cell.value = value
         if cell.low_link == cell.index and (not cell.is_on_cycle or self._iterate(cell)):
             while len(self._stack) > cell.index:
@@ -144,26 +167,40 @@ class FixpointSolver:
 
     def _iterate(self, root: _Cell) -> bool:
         """Bring a component to its fixpoint. False if it turns out to be part of a larger one."""
-        while True:
-            size = len(self._stack)
+        if not self._needs_order(root):
             is_closed = self._drain(root)
-            if self._order is None or (is_closed and len(self._stack) == size):
+            if not is_closed or not self._needs_order(root):
                 return is_closed
-            for member in self._stack[root.index :]:
-                member.value = member.query.bottom
-            if not is_closed:
+        size = 0
+        while size != len(self._stack):
+            size = len(self._stack)
+            self._reset(root)
+            if not self._drain(root):
+                self._reset(root)
                 return False
+        return True
+
+    def _reset(self, root: _Cell) -> None:
+        for member in self._stack[root.index :]:
+            member.value = member.query.bottom
+
+    def _needs_order(self, root: _Cell) -> bool:
+        return not self._is_monotone or self._cuts != root.cuts_before
 
     def _drain(self, root: _Cell) -> bool:
-        queue, order = self._stack[root.index :], self._order
-        if order is None:
-            queue.reverse()
+        """Sweep over the members whose inputs have grown, always in one order, until there are none."""
+        members, order = self._stack[root.index :], self._order
+        if order is not None and self._needs_order(root):
+            members.sort(key=lambda member: order(member.key))
         else:
-            queue.sort(key=lambda member: order(member.key))
-        for member in queue:
-            member.is_queued = True
+            members.reverse()
+        for rank, member in enumerate(members):
+            member.rank, member.is_queued = rank, True
             member.readers.clear()
-        for cell in queue:
+        sweep: list[int] = list(range(len(members)))
+        next_sweep: list[int] = []
+        while sweep:
+            cell = members[heappop(sweep)]
             size, before = len(self._stack), cell.value
             cell.is_queued = False
             value = self._compute_to_the_end(cell)
@@ -171,13 +208,16 @@ class FixpointSolver:
             if cell.low_link < root.index:
                 root.low_link = cell.low_link
                 return False
-            for discovered in self._stack[size:]:
-                discovered.is_queued = True
-                queue.append(discovered)
+            for discovered in reversed(self._stack[size:]):
+                discovered.rank, discovered.is_queued = len(members), True
+                heappush(sweep, discovered.rank)
+                members.append(discovered)
             for reader in cell.readers if cell.value != before else ():
                 if not reader.is_queued:
                     reader.is_queued = True
-                    queue.append(reader)
+                    heappush(sweep if reader.rank > cell.rank else next_sweep, reader.rank)
+            if not sweep:
+                sweep, next_sweep = next_sweep, sweep
         return True
 
 

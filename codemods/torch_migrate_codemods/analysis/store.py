@@ -46,9 +46,9 @@ class Store:
         self._clearers.append(table.clear)
         return table
 
-    def solver(self, order: Callable[[Any], Any] | None = None) -> FixpointSolver:
+    def solver(self, order: Callable[[Any], Any] | None = None, *, is_monotone: bool = True) -> FixpointSolver:
         """A solver for one layer's recursive queries."""
-        return FixpointSolver(self._open_memos, order)
+        return FixpointSolver(self._open_memos, order, is_monotone)
 
     def recursive(self, solver: FixpointSolver, compute: Callable[[K], V], bottom: V) -> RecursiveQuery[K, V]:
         return self.register(RecursiveQuery(solver, compute, bottom))

@@ -9,7 +9,7 @@ from torch_migrate_codemods.analysis.autograd.graph_flow import GraphReach
 from torch_migrate_codemods.analysis.autograd.overwrites import Spoiled
 from torch_migrate_codemods.analysis.autograd.relevance import graph_matters
 from torch_migrate_codemods.analysis.autograd.training_loops import StaleInput, TrainingLoop
-from torch_migrate_codemods.analysis.ir.terms import Statement, Term
+from torch_migrate_codemods.analysis.ir.terms import Scope, Statement, Term
 from torch_migrate_codemods.analysis.resolve.call_order import CallChain
 from torch_migrate_codemods.analysis.resolve.flow import Reach, Use
 from torch_migrate_codemods.analysis.resolve.points_to import Object
@@ -181,6 +181,10 @@ class AutogradQuestions(ValueQuestions):
     def has_parameters(self, made: Term) -> bool:
         """Whether a call makes a trainable parameter, or a module that is seen to have one."""
         return self._analysis.models.has_parameters(made)
+
+    def weighted_calls(self, function: Scope) -> list[Term]:
+        """A function's calls of modules that may have weights."""
+        return self._analysis.models.weighted_calls(function)
 
     def is_one_instance(self, model: Term) -> bool:
         """False for a constructor call that stands for several models, as in a factory that is called twice."""

@@ -1,7 +1,7 @@
 """Which model an expression belongs to, and which models an optimizer trains. A model is its constructor call."""
 
 from torch_migrate_codemods.analysis.ir.control_flow import is_in_branch
-from torch_migrate_codemods.analysis.ir.terms import Op, Term
+from torch_migrate_codemods.analysis.ir.terms import Op, Scope, Term
 from torch_migrate_codemods.analysis.resolve.call_order import CallChain
 from torch_migrate_codemods.analysis.resolve.calls import is_sequential
 from torch_migrate_codemods.analysis.resolve.points_to import Instance, LibraryInstance
@@ -25,7 +25,7 @@ class Optimizers(Queries):
     def of(self, term: Term) -> frozenset[Term]:
         """The objects that `term` is, or is part of, and the modules that they were built from. Empty if unknown."""
         found = set()
-        pending = [term]
+        pending, seen = [term], {term}
         for current in pending:
             is_object = any(isinstance(thing, Instance | LibraryInstance) for thing in self.objects.of(current))
             sources = self.calls.feeds(current)
@@ -41,7 +41,8 @@ class Optimizers(Queries):
                 sources = list(current.args)
             elif not sources and current.op not in (Op.UNSET, Op.CONST):
                 return frozenset()
-            pending += (source for source in sources if source not in pending)
+            pending += [source for source in dict.fromkeys(sources) if source not in seen]
+            seen.update(sources)
         return frozenset(found)
 
     def _constructs(self, call: Term) -> bool:
@@ -50,6 +51,18 @@ class Optimizers(Queries):
             call
         )
         return call.method not in MODULE_METHODS and not is_passed_through
+
+    @query
+    def weighted_calls(self, function: Scope) -> list[Term]:
+        """Its calls of modules that may have weights."""
+        return [
+            call for call in function.calls if self.values.value(call.callee).may(Is.MODULE) and not self._is_bare(call)
+        ]
+
+    def _is_bare(self, call: Term) -> bool:
+        layers = self.objects.of(call.callee)
+        rows = [LAYERS.get(layer.maker) if isinstance(layer, LibraryInstance) else None for layer in layers]
+        return bool(rows) and all(row and not row.has_weights and not row.weights_switch for row in rows)
 
     def is_one_instance(self, model: Term) -> bool:
         """False if several places in the project lead to the constructor call, which then stands for several models."""

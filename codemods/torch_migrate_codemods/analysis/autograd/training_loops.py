@@ -279,7 +279,8 @@ class TrainingLoops(Queries):
     def _outer_places(self, training: TrainingLoop) -> Iterator[tuple[Term, Term]]:
         """The attributes, items and outer variables that the loop reads in any function, and that are set ahead."""
         places = self.aliases.places
-        for read in sorted(self.gradients.history(training.backward.args, local=False), key=place):
+        history = self.gradients.history(training.backward.args, local=False)
+        for read in sorted((term for term in history if term.op in (Op.NAME, Op.ATTR, Op.INDEX)), key=place):
             is_outer = read.is_variable and read.scope.home_of(read.name) is not read.scope and not training.holds(read)
             is_item = read.is_subscript and places.is_item(read) and places.slot(read) is not None
             if not (is_outer or is_item or read.is_attribute) or not self.runs(training, read):
@@ -300,16 +301,22 @@ class TrainingLoops(Queries):
             return True
         if read.is_attribute and self.may_set_by_name(read, training):
             return False
-        made = self.calls.containers(read.owner) if read.is_subscript else []
-        for cls in self.calls.objects.classes_of(read.owner):
-            constructors = self.calls.candidates.inherited(cls, "__init__")
-            made += [call for constructor in constructors for call in self.calls.callers(constructor)]
-        if any(each.statement.loops() or is_in_comprehension(each) or self.runs(training, each) for each in made):
+        made = self._single_makers(read)
+        if made is None or any(self.runs(training, each) for each in made):
             return False
         root = read.owner
         while root.is_attribute or root.is_subscript:
             root = root.owner
         return not any(each.is_assignment and self.runs(training, each) for each in self.aliases.definitions(root))
+
+    @query
+    def _single_makers(self, read: Term) -> list[Term] | None:
+        """The terms that make the owner of an attribute or an item; None if one of them is in a loop."""
+        made = list(self.calls.containers(read.owner)) if read.is_subscript else []
+        for cls in self.calls.objects.classes_of(read.owner):
+            constructors = self.calls.candidates.inherited(cls, "__init__")
+            made += [call for constructor in constructors for call in self.calls.callers(constructor)]
+        return None if any(each.statement.loops() or is_in_comprehension(each) for each in made) else made
 
     def may_set_by_name(self, attribute: Term, training: TrainingLoop) -> bool:
         """Whether a `setattr` in the loop, or in a hook, can assign to an attribute."""

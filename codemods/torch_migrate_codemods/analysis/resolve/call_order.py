@@ -66,9 +66,10 @@ class CallOrder(Queries):
         return own + [call for call in self._calls_towards(function, terms) if self._always_runs(call, terms, depth)]
 
     def _calls_towards(self, function: Scope, terms: frozenset[Term]) -> list[Term]:
-        scopes = {term.scope for term in terms}
-        if not scopes:
-            return []
+        return self._calls_into(function, frozenset(term.scope for term in terms)) if terms else []
+
+    @query
+    def _calls_into(self, function: Scope, scopes: frozenset[Scope]) -> list[Term]:
         return [call for call in self._inner_calls(function) if not scopes.isdisjoint(self.functions_during(call))]
 
     @query

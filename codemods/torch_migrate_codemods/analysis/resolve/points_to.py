@@ -53,7 +53,7 @@ Object = Meaning | Instance | Method | Super | LibraryInstance | Container
 Objects = frozenset[Object]
 
 _NONE: Final[Objects] = frozenset()
-_MAX_CONTAINERS: Final = 64
+_MAX_CONTAINERS: Final = 200
 _PLAIN: Final = frozenset({Op.CONST, Op.COMPARE, Op.UNARY, Op.SLICE, Op.TEXT, Op.OPAQUE})
 
 
@@ -65,7 +65,7 @@ class PointsTo(ArgumentBinding):
         self.candidates = NameCallGraph(names)
         self.stores_named = self.candidates.stores_named
         self.store = store = names.store
-        solver = store.solver(order=_place_of)  # Not monotone: past its budget a container's items are unknown.
+        self._solver = solver = store.solver(_place_of)
         self._objects: RecursiveQuery[Term, Objects] = store.recursive(solver, self._find_objects, _NONE)
         self._callers: RecursiveQuery[Scope, frozenset[Term]] = store.recursive(solver, self._find_callers, frozenset())
         self._feeds: SettledQuery[Term, list[Term]] = store.settled(solver, self._find_feeds)
@@ -268,7 +268,10 @@ class PointsTo(ArgumentBinding):
         return sorted([made.term for made in things if isinstance(made, Container)], key=place)
 
     def contents(self, container: Term, key: Key) -> list[Term]:
-        return self._contents.ask((self.of(container), key))
+        items = self._contents.ask((self.of(container), key))
+        if items and items[0] is items[0].scope.file.unseen:
+            self._solver.note_cut()
+        return items
 
     def _find_contents(self, item: tuple[Objects, Key]) -> list[Term]:
         things, key = item

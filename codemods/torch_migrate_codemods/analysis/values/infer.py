@@ -52,7 +52,7 @@ class ValueInference(OperatorInference):
     def __init__(self, aliases: Aliases) -> None:
         super().__init__(aliases.calls)
         self.aliases, self._types = aliases, Types(self.objects)
-        solver = self.store.solver(order=place)  # Not monotone: a use or a test can remove a flag.
+        solver = self.store.solver(place, is_monotone=False)  # A use or a test can remove a flag.
         self._values: RecursiveQuery[Term, Value] = self.store.recursive(solver, self._evaluate, NOTHING)
         self._items: SettledQuery[Term, Value] = self.store.settled(solver, self._find_items)
 

@@ -2,7 +2,6 @@ import ast
 from collections.abc import Iterator
 
 from torch_migrate_codemods.rule_api import (
-    LAYERS,
     Ended,
     Is,
     LibraryInstance,
@@ -95,19 +94,13 @@ def _idle_causes(call: Term, ctx: RuleContext) -> Iterator[Term]:
         is_paired = bind.statement is call.receiver.source.statement  # As in `for net, optimizer in zip(...)`.
         if (value.may(Is.MODULE) or (value.is_tensor and value.may(Is.LEAF))) and not is_paired:
             yield bind
-    runs = [term for term in (*step, *(inner for each in deeper for inner in each.calls)) if _runs_weights(term, ctx)]
-    optional = [run for run in runs if _is_optional(run.statement, around)]
+    runs = [run for run in ctx.weighted_calls(call.scope) if loop is None or run.within(loop)]
+    runs += [run for function in deeper for run in ctx.weighted_calls(function)]
+    optional = {run for run in runs if _is_optional(run.statement, around)}
     always = {run.callee.spelling for run in runs if run not in optional and ctx.graph_reach(run).backwards} - {()}
     for run in runs:
         if _is_chosen(run.callee, call, ctx) or (run in optional and run.callee.spelling not in always):
             yield run
-
-
-def _runs_weights(call: Term, ctx: RuleContext) -> bool:
-    callees = ctx.objects(call.callee)
-    rows = [LAYERS.get(callee.maker) if isinstance(callee, LibraryInstance) else None for callee in callees]
-    is_bare = all(row and not row.has_weights and not row.weights_switch for row in rows)
-    return ctx.value(call.callee).may(Is.MODULE) and not (callees and is_bare)
 
 
 def _is_chosen(module: Term, clear: Term, ctx: RuleContext) -> bool:

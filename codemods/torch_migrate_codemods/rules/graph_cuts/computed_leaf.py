@@ -24,7 +24,9 @@ _UNCHANGED = ("contiguous", "cpu", "float", "requires_grad_")
 _SYMPTOMS = (Symptom.NOT_A_LEAF, Symptom.NO_GRADIENT, Symptom.LOST_GRADIENT)
 
 
-@rule("TM437", "computed-leaf", on=ast.Call, stage=Stage.FAULTS, symptoms=_SYMPTOMS, needs=("Parameter", "requires_grad"))
+@rule(
+    "TM437", "computed-leaf", on=ast.Call, stage=Stage.FAULTS, symptoms=_SYMPTOMS, needs=("Parameter", "requires_grad")
+)
 def computed_leaf(node: ast.Call, ctx: RuleContext) -> Violation | None:
     """A new leaf is scaled or reshaped at once, so the tensor that is to be trained is not the leaf.
 

@@ -30,7 +30,9 @@ _LISTING = ("add_module", "append", "extend")
 _ADVICE = "drop `inplace=True`"
 
 
-@rule("TM404", "inplace-flag", on=ast.Call, stage=Stage.FAULTS, symptoms=(Symptom.IN_PLACE,), needs=("inplace", "True)"))
+@rule(
+    "TM404", "inplace-flag", on=ast.Call, stage=Stage.FAULTS, symptoms=(Symptom.IN_PLACE,), needs=("inplace", "True)")
+)
 def inplace_flag(node: ast.Call, ctx: RuleContext) -> Iterator[Violation]:
     """An activation or dropout with `inplace=True` overwrites a tensor that autograd has saved.
 
