@@ -204,7 +204,9 @@ class FixpointSolver:
             size, before = len(self._stack), cell.value
             cell.is_queued = False
             value = self._compute_to_the_end(cell)
-            cell.value = value if before is cell.query.bottom else before | value
+            grown = value if before is cell.query.bottom or before is value else before | value
+            if grown is not before and grown != before:
+                cell.value = value if grown == value else grown  # The same object is quicker to look up and to compare.
             if cell.low_link < root.index:
                 root.low_link = cell.low_link
                 return False
@@ -212,7 +214,7 @@ class FixpointSolver:
                 discovered.rank, discovered.is_queued = len(members), True
                 heappush(sweep, discovered.rank)
                 members.append(discovered)
-            for reader in cell.readers if cell.value != before else ():
+            for reader in cell.readers if cell.value is not before else ():
                 if not reader.is_queued:
                     reader.is_queued = True
                     heappush(sweep if reader.rank > cell.rank else next_sweep, reader.rank)
@@ -261,11 +263,10 @@ class SettledQuery(Generic[K, V]):
 
 
 def union(sets: list[frozenset[K]], empty: frozenset[K]) -> frozenset[K]:
-    """The union of some sets; without a copy if only one has members, which is the usual case."""
-    first = empty
+    """The union of some sets; without a copy if one of them holds the others, which is the usual case."""
+    largest = empty
     for each in sets:
-        if first is empty and each:
-            first = each
-        elif each and each is not first:
-            return empty.union(*dict.fromkeys(sets))
-    return first
+        if len(each) > len(largest):
+            largest = each
+    others = [each for each in sets if each is not largest and not each <= largest]
+    return largest.union(*others) if others else largest

@@ -114,20 +114,28 @@ class PointsTo(ArgumentBinding):
         return [Instance(cls, False) for cls in self._classes(parameter.annotation)] if parameter.annotation else []
 
     def _made_by(self, call: Term) -> list[Object]:
-        made: list[Object] = []
-        for callee in self.of(call.args[0]):
-            if isinstance(callee, Scope) and callee.is_class:
-                made.append(Instance(callee, True))
-            elif callee == "builtins.super" and call.scope.owner:
+        called = self.of(call.args[0])
+        made = list(self._made_by_project(called)) if called else []
+        for callee in called:
+            if not isinstance(callee, str):
+                continue
+            if callee == "builtins.super" and call.scope.owner:
                 made.append(Super(call.scope.owner))
-            elif isinstance(callee, str) and (is_layer(callee) or callee.rpartition(".")[2][:1].isupper()):
+            elif is_layer(callee) or callee.rpartition(".")[2][:1].isupper():
                 made.append(LibraryInstance(call, callee))
-        made += [Container(f.definition) for f in self.targets(call) if f.is_generator and f.definition]
         if call.method in MODULE_METHODS:
             made += [owner for owner in self.of(call.receiver) if self.is_module(owner)]
         elif len(call.args) > 1 and self.names.qualified(call.args[0]) in WRAPPERS:
             made += self.of(call.args[1])
         return made
+
+    @query
+    def _made_by_project(self, called: Objects) -> list[Object]:
+        """The instances and generators that a call of any of these makes."""
+        made: list[Object] = [Instance(cls, True) for cls in called if isinstance(cls, Scope) and cls.is_class]
+        return made + [
+            Container(f.definition) for f in self._functions_run_by(called) if f.is_generator and f.definition
+        ]
 
     def classes_of(self, term: Term) -> set[Scope]:
         """The project's classes that `term` can be an instance of."""

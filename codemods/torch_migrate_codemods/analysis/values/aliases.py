@@ -14,7 +14,7 @@ from torch_migrate_codemods.torch_model.names import is_initialiser
 from torch_migrate_codemods.torch_model.operations import RESIZES
 from torch_migrate_codemods.torch_model.rows import ALIASING, Aliasing, Effect
 
-_MAX_NEAR_STEPS: Final = 500
+_MAX_NEAR_STEPS: Final = 1_000
 _MAX_TRAIL: Final = 1_000
 _WRITING: Final = frozenset({Op.SET_ITEM, Op.UPDATE, Op.SET_ATTR, Op.CALL})
 
