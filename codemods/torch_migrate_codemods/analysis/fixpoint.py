@@ -74,8 +74,8 @@ class FixpointSolver:
 
     No answer depends on the order of the questions. Monotone queries have a least fixpoint, which any order reaches.
     Where that does not hold, `order` gives a sort key for the queries' keys. A component is then iterated in that order
-    and from the bottom, whichever of its members was asked first. If the queries are monotone until they reach a budget,
-    only the components that do so pay for that.
+    and from the bottom, whichever of its members was asked first. If the queries are monotone until they reach a
+    budget, only the components that do so pay for that.
     """
 
     def __init__(self, memos: OpenMemos, order: Callable[[Any], Any] | None, is_monotone: bool) -> None:

@@ -9,7 +9,7 @@ An answer is a function of its query, its key and the files, and of nothing else
 | `@path_query` | Only the paths of the files | The end: edits add and remove no files |
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from functools import cache, partial
 from typing import Any, Protocol, TypeVar, cast
 
@@ -35,10 +35,11 @@ class Store:
         self.over_budget: set[str] = set()
         """The files in which a question began that has run out of its budget."""
 
-    def invalidate(self, path: str) -> None:
-        """Drop every answer that an edit to this file can change."""
-        self._by_file.pop(path, None)
-        for clear in self._clearers:
+    def invalidate(self, paths: Collection[str]) -> None:
+        """Drop every answer that edits to these files can change."""
+        for path in paths:
+            self._by_file.pop(path, None)
+        for clear in self._clearers if paths else ():
             clear()
 
     def register(self, table: T) -> T:

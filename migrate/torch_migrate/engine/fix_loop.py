@@ -53,6 +53,9 @@ class PlannedChange(NamedTuple):
 class FixPolicy(Protocol):
     """Which fixes the loop makes, and on what analysis they rest."""
 
+    def files(self, originals: Mapping[str, str]) -> Files:
+        """The files for a new loop to edit."""
+
     def analyse(self, files: Files, version_of: Callable[[str], Version]) -> Analysis:
         """The analysis for the rules to consult."""
 
@@ -80,7 +83,7 @@ class FixLoop:
         self, root: Path, originals: Mapping[str, str], targets: Sequence[str], settings: RunSettings, policy: FixPolicy
     ) -> None:
         self.root, self.originals, self.targets = root, originals, targets
-        self.files = Files(originals)
+        self.files = policy.files(originals)
         self.writable = set(targets)
         """The targets, less those that failed or were abandoned."""
         self.changed: set[str] = set()
@@ -233,8 +236,7 @@ class FixLoop:
             written = {line for lines in self._written_lines(name).values() for line in lines}
             if edits := list(alias_renames(before, written, is_exported)):
                 renamed.append(tidied(before, edited(before, edits), is_exported))
-        for document in renamed:
-            self.files.update(document)
+        self.files.update(*renamed)
 
     def _give_up(self, abandoned: AbandonFile) -> None:
         self.writable.discard(abandoned.name)
@@ -260,8 +262,7 @@ class FixLoop:
         self._passes += 1
         if self._passes > _MAX_PASSES:
             raise AbandonFile(min(patches), "its fixes do not settle, which is a bug in torch-migrate")
-        for document in [self._patched(name, patch) for name, patch in patches.items()]:
-            self.files.update(document)
+        self.files.update(*(self._patched(name, patch) for name, patch in patches.items()))
         self.changed.update(patches)
         return sorted(patches)
 

@@ -1,6 +1,6 @@
 """The default policy of the fix loop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from torch_migrate.engine.fix_loop import Decision, FixLoop, PlannedChange
 from torch_migrate.engine.types import FixKey
@@ -16,6 +16,9 @@ class StaticPolicy:
 
     def __init__(self, *, unsafe: bool) -> None:
         self._unsafe = unsafe
+
+    def files(self, originals: Mapping[str, str]) -> Files:
+        return Files(originals)
 
     def analyse(self, files: Files, version_of: Callable[[str], Version]) -> Analysis:
         return Analysis(files, version_of)

@@ -139,6 +139,7 @@ class _Migration:
             replace(self.unchanged, contents=_contents(self.unguided)), files
         )
         self.log = SightingLog()
+        self.policies = [GuidedPolicy(space, self.observations, self.log, unsafe=each.unsafe) for space, each in jobs]
         self.shown: dict[frozenset[tuple[Path, bytes]], Shown] = {}
         self.run_findings: dict[FixKey, ProjectFinding] = {}
         """What the runs showed, at the lines of the original."""
@@ -190,8 +191,8 @@ class _Migration:
 
     def _migrated(self, overrides: frozenset[FixKey]) -> list[Result]:
         results = []
-        for (space, settings), unguided in zip(self.jobs, self.unguided, strict=True):
-            policy = GuidedPolicy(space.root, self.observations, self.log, overrides, unsafe=settings.unsafe)
+        for (space, settings), policy, unguided in zip(self.jobs, self.policies, self.unguided, strict=True):
+            policy.overrides = overrides
             result, known = migrate(space, settings, policy), set(map(_identity, unguided.applied))
             result.applied = [replace(fix, rests_on_run=_identity(fix) not in known) for fix in result.applied]
             results.append(replace(result, findings=without_repeats(result.findings)))

@@ -1,13 +1,14 @@
 """The policy of the fix loop in a guided migration."""
 
-from collections.abc import Callable, Collection, Sequence
-from pathlib import Path
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from torch_migrate.engine.fix_loop import Decision, FixLoop, PlannedChange
+from torch_migrate.engine.limits import MAX_UNSPLIT
 from torch_migrate.engine.observations import Observations
 from torch_migrate.engine.policy import StaticPolicy
 from torch_migrate.engine.types import FixKey
 from torch_migrate.guided.evidence import SightingLog
+from torch_migrate.project.workspace import Workspace
 from torch_migrate_codemods.analysis.ir.terms import Span
 from torch_migrate_codemods.analysis.program import Analysis
 from torch_migrate_codemods.analysis.project.files import Files
@@ -20,29 +21,39 @@ from torch_migrate_codemods.torch_model.version import Version
 class GuidedPolicy(StaticPolicy):
     """A `FixPolicy` that also goes by runs: the values in one of the original, and the faults in those of results.
 
-    `overrides` reverses single decisions: an allowed fix is held back, and one that only lacks proof is made.
+    It serves all attempts on a project, one after the other, and keeps their analysis if that fits into memory.
     """
 
-    def __init__(
-        self, root: Path, observations: Observations, log: SightingLog, overrides: Collection[FixKey], *, unsafe: bool
-    ) -> None:
+    def __init__(self, workspace: Workspace, observations: Observations, log: SightingLog, *, unsafe: bool) -> None:
         super().__init__(unsafe=unsafe)
-        self._root, self._observations, self._overrides = root, observations, overrides
-        self._log = log
+        self.overrides: Collection[FixKey] = ()
+        """The decisions to reverse: an allowed fix is held back, and one that only lacks proof is made."""
+        self._root, self._observations, self._log = workspace.root, observations, log
+        self._may_keep = sum(map(len, workspace.texts().values())) <= MAX_UNSPLIT
+        self._files: dict[frozenset[str], Files] = {}
+        self._analyses: dict[Files, Analysis] = {}
+
+    def files(self, originals: Mapping[str, str]) -> Files:
+        if not self._may_keep:
+            return Files(originals)
+        files = self._files.setdefault(frozenset(originals), Files(originals))
+        files.restore(originals)
+        return files
 
     def analyse(self, files: Files, version_of: Callable[[str], Version]) -> Analysis:
         def observed(name: str) -> dict[Span, Value]:
             path = self._root / name
             return self._observations.within(path, files.document(name)) if path in self._observations else {}
 
-        return (
-            super()
-            .analyse(files, version_of)
-            .guided(ObservedValues(observed, lambda name: self._log.within(self._root, name, files)))
-        )
+        evidence = ObservedValues(observed, lambda name: self._log.within(self._root, name, files))
+        analysis = self._analyses.get(files) or Analysis(files, version_of).guided(evidence)
+        analysis.version_of = analysis.unguided.version_of = version_of
+        if self._may_keep:
+            self._analyses[files] = analysis
+        return analysis
 
     def decide(self, finding: Diagnostic, key: FixKey) -> Decision:
-        if key not in self._overrides:
+        if key not in self.overrides:
             return super().decide(finding, key)
         if self.allows(finding):
             return Decision.HOLD_BACK

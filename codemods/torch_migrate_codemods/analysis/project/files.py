@@ -9,7 +9,7 @@ from typing import Final, Protocol, TypeVar
 
 from torch_migrate_codemods.analysis.ir.lower import lower
 from torch_migrate_codemods.analysis.ir.terms import LoweredFile, Term
-from torch_migrate_codemods.analysis.project.word_index import WordIndex
+from torch_migrate_codemods.analysis.project.word_index import STAR_IMPORT, WordIndex
 from torch_migrate_codemods.analysis.store import Queries, Store, path_query, query
 from torch_migrate_codemods.syntax.document import Document
 from torch_migrate_codemods.syntax.parse import ParseError
@@ -62,13 +62,25 @@ class Files(Queries):
     def __reduce__(self) -> tuple[object, ...]:
         return Files, (self.texts, self.origins)
 
-    def update(self, document: Document) -> None:
-        """Replace a file's text, and drop the answers that this makes stale. Its old terms must not be used again."""
-        self.texts[document.path] = document.text
-        self.origins[document.path] = document.origins
-        self.store.invalidate(document.path)
-        self._keep(document)
-        self.words.add(document.path, document.text)
+    def update(self, *documents: Document) -> None:
+        """Replace the texts of files, and drop the answers that this makes stale. Their old terms must not be used."""
+        self._replace({document.path: document.text for document in documents})
+        for document in documents:
+            self.origins[document.path] = document.origins
+            self._keep(document)
+
+    def restore(self, originals: Mapping[str, str]) -> None:
+        """Undo all updates."""
+        self._replace({path: originals[path] for path in self.origins})
+        for path in self.origins.keys() & self._documents.keys():
+            self._size -= len(self._documents.pop(path).text)
+        self.origins = {}
+
+    def _replace(self, texts: dict[str, str]) -> None:
+        for path, text in texts.items():
+            self.words.replace(path, text)
+            self.texts[path] = text
+        self.store.invalidate(texts)
 
     def document(self, path: str) -> Document:
         """The file's syntax tree, or ParseError. Only the latest are kept: trees are large."""
@@ -150,11 +162,7 @@ class Files(Queries):
 
     @query
     def _naming(self, path: str) -> set[str]:
-        return {*self.mentioning(posixpath.basename(module_of(path))), *self._star_importers()}
-
-    @query
-    def _star_importers(self) -> set[str]:
-        return {path for path, text in self.texts.items() if "*" in text and re.search(r"import\s*\*", text)}
+        return {*self.mentioning(posixpath.basename(module_of(path))), *self.mentioning(STAR_IMPORT)}
 
     # Modules are named by their path without the suffix, packages by their folder.
 

@@ -1,10 +1,12 @@
 """Which files mention a word, so that only those need be parsed when something of that name is looked for."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Mapping
 from typing import Final
 
+STAR_IMPORT: Final = "import *"
+"""Counts as a word."""
+_STAR_IMPORT: Final = re.compile(r"import\s*\*")
 _WORD: Final = re.compile(r"\w+")
 _SEPARATORS: Final = {code: " " for code in range(128) if not _WORD.match(chr(code))}
 _IMPORTED_AS: Final = re.compile(r"\b(\w+) +as +(\w+)")
@@ -23,15 +25,14 @@ class WordIndex:
             for old, new in _renamings_in(texts[path]):
                 self._renamings.setdefault(old, set()).add(new)
 
-    def add(self, path: str, text: str) -> None:
-        """Add the words of an edited file. Those that it has lost stay, which costs only a needless look at it."""
-        new_lines = set(text.split("\n")).difference(self._texts.get(path, "").split("\n"))
+    def replace(self, path: str, text: str) -> None:
+        """Take in the new text of a file."""
+        before, after = _words_in(self._texts.get(path, "")), _words_in(text)
         self._texts[path] = text
-        for word in _words_in("\n".join(new_lines)):
-            paths = self._paths.setdefault(word, [])
-            at = bisect_left(paths, path)
-            if at == len(paths) or paths[at] != path:
-                paths.insert(at, path)
+        for word in before - after:
+            self._paths[word] = [other for other in self._paths[word] if other != path]
+        for word in after - before:
+            self._paths[word] = sorted([*self.mentioning(word), path])
 
     def mentioning(self, word: str) -> list[str]:
         """The sorted paths of the files that hold a word."""
@@ -48,7 +49,8 @@ class WordIndex:
 
 def _words_in(text: str) -> set[str]:
     """The identifiers in a text. Splitting ASCII is several times as fast as a regular expression."""
-    return set(text.translate(_SEPARATORS).split() if text.isascii() else _WORD.findall(text))
+    words = set(text.translate(_SEPARATORS).split() if text.isascii() else _WORD.findall(text))
+    return words | {STAR_IMPORT} if _STAR_IMPORT.search(text) else words
 
 
 def _renamings_in(text: str) -> list[tuple[str, str]]:

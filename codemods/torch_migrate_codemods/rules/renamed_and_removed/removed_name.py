@@ -144,7 +144,7 @@ def _may_be_lacking(node: ast.Attribute, ctx: RuleContext) -> bool:
         return True
     root, rest = node.value, f".{node.attr}"
     while isinstance(root, ast.Attribute):
-        root, rest = root.value, f".{root.attr}{rest}"
+        rest, root = f".{root.attr}{rest}", root.value
     name = identifier(root)
     return bool(name) and _lacking(ctx.document.imported_names.get(name, name) + rest, ctx) is not None
 
