@@ -19,7 +19,7 @@ from torch_migrate_codemods.analysis.values.shapes import is_reducing_loss, redu
 from torch_migrate_codemods.analysis.values.sightings import CodePoint, Sighting
 from torch_migrate_codemods.analysis.volatile import conditions
 from torch_migrate_codemods.analysis.volatile.trace import NoGradSite, Trace
-from torch_migrate_codemods.context import RuleContext, shared
+from torch_migrate_codemods.context import RuleContext, project_wide, shared
 from torch_migrate_codemods.edits import (
     NO_GRAD,
     Edit,
@@ -181,6 +181,7 @@ __all__ = [
     "names_taking",
     "names_with",
     "operands",
+    "project_wide",
     "receiver",
     "recorded",
     "reduces_everything",

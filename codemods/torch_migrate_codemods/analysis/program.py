@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from torch_migrate_codemods.analysis.autograd.carried_state import CarriedState
 from torch_migrate_codemods.analysis.autograd.cuts import Cuts
@@ -44,6 +45,8 @@ class Analysis:
         self.overwrites = Overwrites(self.saving, self.models, self.order)
         self.training_loops = TrainingLoops(self.saving, self.models, self.order)
         self.carried_state = CarriedState(self.training_loops)
+        self.rule_answers: dict[object, Any] = files.store.register({})
+        """What the `project_wide` helpers of the rules have found."""
 
     def guided(self, evidence: ObservedValues) -> Analysis:
         """An analysis of the same files whose values take into account what a run observed."""

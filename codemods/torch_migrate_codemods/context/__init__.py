@@ -30,3 +30,15 @@ def shared(helper: Callable[[N, RuleContext], V]) -> Callable[[N, RuleContext], 
         return cast(V, answers[key])
 
     return ask
+
+
+def project_wide(helper: Callable[[RuleContext], V]) -> Callable[[RuleContext], V]:
+    """Run a helper whose answer is the same for all files only once, until one of them is edited."""
+
+    @wraps(helper)
+    def ask(ctx: RuleContext) -> V:
+        if helper not in ctx.project_answers:
+            ctx.project_answers[helper] = helper(ctx)
+        return cast(V, ctx.project_answers[helper])
+
+    return ask

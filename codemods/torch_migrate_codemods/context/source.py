@@ -35,6 +35,7 @@ class SourceQuestions:
         """Whether the file names torch, or belongs to an old torch project."""
         self.shared_answers: dict[object, Any] = {}
         """What the `shared` helpers of the rules have found in this file."""
+        self.project_answers = analysis.rule_answers
 
     # From nodes to terms and back
 

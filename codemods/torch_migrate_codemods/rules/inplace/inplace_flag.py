@@ -68,7 +68,7 @@ def inplace_flag(node: ast.Call, ctx: RuleContext) -> Iterator[Violation]:
 
 
 def _may_have_flags(text: str) -> bool:
-    return "inplace" in text or ("True)" in text and _BY_POSITION.search(text) is not None)
+    return "inplace" in text or any(_BY_POSITION.search(line) for line in text.split("\n") if "True)" in line)
 
 
 def _flags(call: Term, ctx: RuleContext) -> list[InPlaceFlag]:

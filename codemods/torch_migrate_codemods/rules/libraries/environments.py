@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from torch_migrate_codemods.rule_api import RuleContext, Scope, Term, identifier
+from torch_migrate_codemods.rule_api import RuleContext, Scope, Term, identifier, project_wide
 from torch_migrate_codemods.rules.libraries.projects import project_imports
 
 HOOKS = {"_action": "action", "_observation": "observation", "_reverse_action": "reverse_action", "_reward": "reward"}
@@ -59,6 +59,11 @@ def obstacle(ctx: RuleContext) -> str:
     for package in _BUILT_ON_GYM:
         if project_imports(package, ctx):
             return f"`{package}` is built on gym"
+    return _own_protocol(ctx)
+
+
+@project_wide
+def _own_protocol(ctx: RuleContext) -> str:
     files = {term.path: term.scope.file for base in _BASES for term in ctx.terms_named(base)}
     for method in (scope for file in files.values() for scope in file.scopes):
         if (

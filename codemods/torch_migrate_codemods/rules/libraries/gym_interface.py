@@ -18,6 +18,7 @@ from torch_migrate_codemods.rule_api import (
     keyword,
     manual,
     markers,
+    project_wide,
     rename,
     replace,
     replace_alias,
@@ -123,11 +124,14 @@ def _is_old(call: ast.Call, ctx: RuleContext) -> bool:
 
 def _project_is_old(ctx: RuleContext) -> bool:
     """For a file whose own calls do not tell: whether the project imports gym, and no file has the new interface."""
-    if not project_imports("gym", ctx):
-        return False
+    return project_imports("gym", ctx) and not _has_new_interface(ctx)
+
+
+@project_wide
+def _has_new_interface(ctx: RuleContext) -> bool:
     homes = {term.path: term for name in ("reset", "step") for term in ctx.method_calls(name)}
     others = [ctx.of(term) for term in homes.values() if "gymnasium" not in ctx.text_of(term.path)]
-    return not any(_is_new(call, other) for other in others for call in environment_calls(other))
+    return any(_is_new(call, other) for other in others for call in environment_calls(other))
 
 
 def _import(statement: Import, ctx: RuleContext) -> list[Edit]:
