@@ -153,4 +153,4 @@ class SymbolQuestions(SourceQuestions):
         `onward` is given each use, and says at which terms the walk goes on.
         """
         starts = [self.term(start)] if isinstance(start, (ast.AST, Term)) else start
-        return follow(self._analysis.calls, starts, onward)
+        return follow(self._analysis.calls, starts, onward) if onward else self._analysis.calls.flow.follow(starts)

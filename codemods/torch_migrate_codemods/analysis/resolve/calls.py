@@ -2,7 +2,7 @@
 
 from torch_migrate_codemods.analysis.ir.terms import Op, Scope, Term, place
 from torch_migrate_codemods.analysis.resolve.argument_binding import ArgumentBinding, Callee
-from torch_migrate_codemods.analysis.resolve.flow import Key
+from torch_migrate_codemods.analysis.resolve.flow import Flow, Key
 from torch_migrate_codemods.analysis.resolve.names import Module
 from torch_migrate_codemods.analysis.resolve.points_to import Container, Instance, LibraryInstance, Object, PointsTo
 from torch_migrate_codemods.analysis.store import query
@@ -125,6 +125,8 @@ class Calls(ArgumentBinding):
         self.objects, self.names, self.files = objects, objects.names, objects.files
         self.candidates = objects.candidates
         self.store = objects.store
+        self.flow = self.store.register(Flow(self))
+        """For the walks that follow a value itself, and nothing that is made of it."""
 
     @query
     def containers(self, term: Term) -> list[Term]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from torch_migrate_codemods.analysis.ir.control_flow import has_path, is_in_branch
 from torch_migrate_codemods.analysis.ir.terms import Op, Scope, Term
 from torch_migrate_codemods.analysis.resolve.calls import Calls
-from torch_migrate_codemods.analysis.resolve.flow import Use, follow, is_slicing, keys_match
+from torch_migrate_codemods.analysis.resolve.flow import Use, is_slicing, keys_match
 from torch_migrate_codemods.analysis.store import Queries, query
 
 AccessPath = tuple[object, ...]
@@ -126,7 +126,7 @@ class Places(Queries):
 
     @query
     def _changes(self, made: Term) -> list[Term]:
-        uses = (use for use in follow(self.calls, [made]).uses if not use.nesting)
+        uses = (use for use in self.calls.flow.follow([made]).uses if not use.nesting)
         return [use.user for use in uses if _is_change(use)]
 
     def _other_changes(self, read: Term, stores: list[Term]) -> Iterator[Term]:

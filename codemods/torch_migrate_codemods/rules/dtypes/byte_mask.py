@@ -58,10 +58,10 @@ def _is_passed_whole(mask: ast.expr, user: ast.Call | ast.Subscript) -> bool:
 
 
 def _attention_masks(call: ast.Call, ctx: RuleContext) -> list[ast.expr]:
-    given = [*call.args[1:], *(each.value for each in call.keywords if (each.arg or "").endswith("mask"))]
-    if not given or not any(map(ctx.document.contains, ("Attention", "Transformer"))):
+    if not (ctx.document.contains("Attention") or ctx.document.contains("Transformer")):
         return []
-    makers = [layer.maker for layer in ctx.library_instances(call.func)]
+    given = [*call.args[1:], *(each.value for each in call.keywords if (each.arg or "").endswith("mask"))]
+    makers = [layer.maker for layer in ctx.library_instances(call.func)] if given else []
     if not makers or not all(maker.startswith(_ATTENTION) for maker in makers):
         return []
     return [mask for mask in given if not isinstance(mask, ast.IfExp | ast.Starred) and _is_bytes(mask, ctx)]

@@ -54,10 +54,6 @@ def integer_division(node: Division, ctx: RuleContext) -> Violation | None:
     terms = _operands(node, ctx)
     if len(terms) != 2:
         return None
-    if ctx.version >= Ended.INTEGER_DIVISION and not (
-        _is_written_to_integers(node, ctx) or _is_used_as_index(node, ctx)
-    ):
-        return None
     dividend, divisor = map(ctx.value, terms)
     if _is_integer_range(terms[0], ctx):
         dividend = dividend.with_flags(Is.LONG, without=Is.FLOAT | Is.MASK)

@@ -48,7 +48,7 @@ def rebound_leaf(node: ast.Assign, ctx: RuleContext) -> Violation | None:
                 x = x + 0.1 * x.grad.sign()
     """
     target = node.targets[0]
-    if len(node.targets) > 1 or not _updates_by_gradient(node.value, target) or not ctx.uses_torch:
+    if len(node.targets) > 1 or not _updates_by_gradient(node.value, target, ctx) or not ctx.uses_torch:
         return None
     old = ctx.term(next(part for part in ast.walk(node.value) if _spells(part, target)))
     store = ctx.term(target)
@@ -73,9 +73,11 @@ def _spells(node: ast.AST, target: ast.expr) -> bool:
     return type(node) is type(target) and same_code(node, target)
 
 
-def _updates_by_gradient(value: ast.expr, target: ast.expr) -> bool:
-    gradients = (part for part in ast.walk(value) if isinstance(part, ast.Attribute) and part.attr == "grad")
-    return isinstance(value, ast.BinOp | ast.Call) and any(_spells(part.value, target) for part in gradients)
+def _updates_by_gradient(value: ast.expr, target: ast.expr, ctx: RuleContext) -> bool:
+    parts = ast.walk(value) if isinstance(value, ast.BinOp | ast.Call) and ".grad" in ctx.document.source(value) else ()
+    return any(
+        isinstance(part, ast.Attribute) and part.attr == "grad" and _spells(part.value, target) for part in parts
+    )
 
 
 def _in_place(node: ast.Assign, old: Term, ctx: RuleContext) -> Edit:
