@@ -1,9 +1,12 @@
 """Past its budget a question has the answer "unknown", and the summary says so."""
 
-from tests.analysis.support import marks
-from tests.support import MAIN, PRELUDE, settings, workspace
+import pytest
+
+from tests.analysis.support import analysed, answers, marks
+from tests.support import MAIN, PRELUDE, findings, settings, workspace
 from torch_migrate.engine import scheduler
 from torch_migrate.report.summary import size_lines
+from torch_migrate_codemods.analysis.values.lattice import Is
 
 
 def passed_on(times):
@@ -46,3 +49,42 @@ def test_summary_says_that_a_budget_was_reached():
     assert not list(size_lines(scheduler.inspect(near, settings())))
     [line] = size_lines(scheduler.inspect(far, settings()))
     assert "reached its budget" in line and MAIN in line
+
+
+def test_item_added_past_the_budget_is_unknown():
+    for times, is_known in ((10, True), (300, False)):
+        fill = "def fill(rows):\n" + "    rows = rows\n" * times + "    rows.append(torch.ones(1))\n"
+        analysis, item = marks(PRELUDE + fill + "zeros = [torch.zeros(1)]\nfill(zeros)\nitem(zeros[-1])\n", "item")
+        assert analysis.values.value(item.arguments[0]).lacks_graph is is_known
+        assert bool(analysis.files.store.over_budget) is not is_known
+
+
+def mixed(count):
+    """A list that is any of many, one of which holds itself, so that the lists and their items form a cycle."""
+    calls = "".join(f"first([torch.nn.Linear({size}, 1)])\n" for size in range(count))
+    return PRELUDE + "def first(rows):\n    first(rows[0])\n    item(rows[0])\nfirst([[[model]]])\n" + calls
+
+
+def test_item_of_too_many_containers_is_unknown_in_any_order_of_questions():
+    analysis, item = marks(mixed(10), "item")
+    assert not analysis.files.store.over_budget and not analysis.values.value(item.arguments[0]).may(Is.UNKNOWN)
+
+    analysis, item = marks(mixed(199), "item")
+    assert analysis.values.value(item.arguments[0]).may(Is.UNKNOWN)
+    assert analysis.files.store.over_budget == {MAIN}
+    assert answers(analysis) == answers(analysed(mixed(199)), shuffle=0) == answers(analysed(mixed(199)), shuffle=1)
+
+
+@pytest.mark.parametrize(("times", "codes"), [(10, ["TM825"]), (200, [])])
+def test_tensor_that_may_have_moved_past_the_budget_is_not_taken_to_be_on_the_cpu(times, codes):
+    source = "far = torch.ones(3)\n" + "far = far\n" * times + "(torch.ones(3) + far)[x.cuda().argmax(1)]\n"
+    assert [each.rule.code for each in findings(PRELUDE + source, select=["TM825"])] == codes
+
+
+@pytest.mark.parametrize(("count", "codes"), [(3, ["TM402"]), (60, [])])
+def test_write_to_a_tensor_of_too_many_origins_is_left_open(count, codes):
+    choices = "".join(f"if len(x) == {size}:\n    h = model(x).exp()\n" for size in range(count))
+    source = PRELUDE + "h = model(x).exp()\n" + choices + "h += 1\nh.sum().backward()\n"
+    result = scheduler.inspect(workspace(source), settings(select=["TM402"]))
+    assert [each.rule.code for each in result.findings] == codes
+    assert result.over_budget == ([] if codes else [MAIN])

@@ -74,6 +74,27 @@ def test_queries_that_are_not_monotone_get_the_same_answers_in_any_order():
         assert others == [first, first], seed
 
 
+def test_queries_that_a_budget_cuts_short_get_the_same_answers_in_any_order():
+    def cut_short(graph):
+        def compute(node):
+            found = frozenset([node]).union(*map(query.ask, graph[node]))
+            if len(found) <= 5:
+                return found
+            solver.note_cut()
+            return frozenset([-1])
+
+        store = Store()
+        solver = store.solver(int)
+        query = store.recursive(solver, compute, EMPTY)
+        return query.ask
+
+    for seed in range(40):
+        graph = random_graph(seed)
+        asks = [(cut_short(graph), in_some_order(graph, shuffle)) for shuffle in range(3)]
+        first, *others = ({node: ask(node) for node in nodes} for ask, nodes in asks)
+        assert others == [first, first], seed
+
+
 def test_query_off_a_cycle_is_computed_once_and_sees_only_final_answers():
     graph, runs, seen = {0: [1], 1: [2], 2: [3], 3: [1]}, Counter(), []
 

@@ -1,10 +1,8 @@
 """Answers depend on the files alone: not on the order of the questions, nor on the edits that led to the files."""
 
-import random
-
 import pytest
 
-from tests.analysis.support import analysed
+from tests.analysis.support import analysed, answers
 from tests.support import CORPUS, MAIN, PRELUDE
 from torch_migrate_codemods.analysis.store import Store
 from torch_migrate_codemods.syntax.document import Document
@@ -34,26 +32,6 @@ for _ in range(3):
 LONG_CHAIN = PRELUDE + "z = model(x)\n" + "z = torch.max(z, z.sum()).cpu()\n" * 100
 
 
-def plain(answer):
-    return repr(sorted(map(repr, answer)))
-
-
-def answers(analysis, shuffle=None):
-    """For each term, one answer of each layer."""
-    terms = [term for path in sorted(analysis.files.texts) for term in analysis.files.lowered(path).terms]
-    if shuffle is not None:
-        random.Random(shuffle).shuffle(terms)
-    return {
-        (term.path, term.order): (
-            plain(use.user for use in analysis.gradients.fate(term).backwards) if term.is_call else None,
-            analysis.values.value(term),
-            plain(analysis.objects.of(term)),
-            plain(analysis.names.meanings(term)),
-        )
-        for term in terms
-    }
-
-
 @pytest.mark.parametrize(
     "source",
     [ORDER_SENSITIVE, LONG_CHAIN, *(path.read_text() for path in PROGRAMS)],
@@ -75,6 +53,21 @@ def test_analysis_follows_edits_and_keeps_what_they_leave_valid():
     assert now == answers(analysed({MAIN: main, "lib.py": after}))
     assert any(now[key] != stale[key] for key in now if key[0] == MAIN)
     assert analysis.files.lowered(MAIN) is lowered
+
+
+def test_restored_files_give_the_first_answers_and_keep_the_terms_of_the_others():
+    originals = {MAIN: "from lib import *\nout = run()\n", "lib.py": PRELUDE + "def run():\n    return model(x)\n"}
+    analysis = analysed(originals)
+    first, lowered = answers(analysis), analysis.files.lowered(MAIN)
+    analysis.files.update(Document("lib.py", "def walk():\n    return 1\n", origins=[1, 2, 3]))
+    assert answers(analysis) != first
+    assert (analysis.files.mentioning("walk"), analysis.files.mentioning("run")) == (["lib.py"], [MAIN])
+
+    analysis.files.restore(originals)
+    assert answers(analysis) == first
+    assert (analysis.files.mentioning("walk"), analysis.files.mentioning("run")) == ([], ["lib.py", MAIN])
+    assert analysis.files.lowered(MAIN) is lowered
+    assert analysis.files.document("lib.py").origins is None
 
 
 def test_memoised_query_on_a_cycle_is_refused():

@@ -6,9 +6,12 @@ import pytest
 
 from tests.support import MAIN, migrated, settings, workspace
 from torch_migrate.engine.fix_loop import Decision
+from torch_migrate.engine.observations import Observations
 from torch_migrate.engine.policy import StaticPolicy
 from torch_migrate.engine.scheduler import migrate
 from torch_migrate.engine.types import FixKey
+from torch_migrate.guided.evidence import SightingLog
+from torch_migrate.guided.policy import GuidedPolicy
 
 # The first fix removes a line, so the second finding is met at another line than it has in the original.
 SOURCE = """\
@@ -49,3 +52,22 @@ def test_a_decision_applies_to_the_fix_at_a_line_of_the_original(decision, is_fi
 def test_python_2_is_edited_only_with_the_rule_that_converts_it(prerequisite, is_changed):
     source = SOURCE + "print c\n"
     assert (migrated(source, version="0.3", select=[prerequisite, "TM101"]) != source) == is_changed
+
+
+def test_guided_attempts_share_their_files_and_give_what_fresh_ones_give():
+    space = workspace({MAIN: SOURCE + "import other\n", "other.py": "import torch\nb = torch.ones(2)\n"})
+
+    def attempt(policy, overrides):
+        policy.overrides = overrides
+        result = migrate(space, settings(version="0.3"), policy)
+        return result.texts, result.findings, result.applied
+
+    def new_policy():
+        return GuidedPolicy(space, Observations(), SightingLog(), unsafe=False)
+
+    kept = new_policy()
+    lowered = kept.files(space.texts()).lowered("other.py")
+    attempts = [attempt(kept, overrides) for overrides in ([], [SCALAR_INDEX], [])]
+    assert attempts == [attempt(new_policy(), overrides) for overrides in ([], [SCALAR_INDEX], [])]
+    assert attempts[0] != attempts[1]
+    assert kept.files(space.texts()).lowered("other.py") is lowered

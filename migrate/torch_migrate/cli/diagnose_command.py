@@ -109,4 +109,4 @@ def _report(found: Diagnosis, results: Sequence[Result], form: str, program: Pro
         return Exit.ERROR
     if findings:
         return Exit.FINDINGS
-    return Exit.CLEAN if found.run.finished and found.is_watched else Exit.INCONCLUSIVE
+    return Exit.CLEAN if found.is_conclusive else Exit.INCONCLUSIVE

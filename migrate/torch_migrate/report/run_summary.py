@@ -55,7 +55,10 @@ def lines(
     elif not found.is_watched:
         yield "It never imported torch, so nothing was watched."
     yield from _idle(found, findings)
-    yield f"{counted(len(findings), 'finding')}." if findings else "No findings."
+    if findings:
+        yield f"{counted(len(findings), 'finding')}."
+    else:
+        yield "No findings." if found.is_conclusive else "Inconclusive: nothing was found, but not all was seen."
     fixes = {finding.safety for finding in findings} - {Safety.MANUAL}
     if fixes and command:
         flags = "--apply --unsafe-fixes" if Safety.UNSAFE in fixes else "--apply"

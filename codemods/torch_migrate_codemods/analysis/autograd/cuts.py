@@ -59,7 +59,7 @@ class Cuts(Queries):
         if expects_error(backward):
             return []
         behind = self._ingredients(loss)
-        if any(self.values.gains_graph(term) for term in behind if term.is_holder):
+        if behind[-1].is_unseen or any(self.values.gains_graph(term) for term in behind if term.is_holder):
             return []
         cuts = sorted(filter(self._ends_graph, behind), key=place)
         if any(self.values.value(term).may(Is.OBJECT) for term in cuts):
@@ -83,8 +83,10 @@ class Cuts(Queries):
             fresh = [
                 each for each in dict.fromkeys(sources) if each not in seen and not self.values.value(each).has_graph
             ]
+            if fresh and len(found) >= _MAX_INGREDIENTS:
+                return [*found, self.calls.files.give_up(loss)]
             seen.update(fresh)
-            found += fresh if len(found) < _MAX_INGREDIENTS else []
+            found += fresh
         return found
 
     def _operands(self, term: Term) -> list[Term]:

@@ -161,7 +161,7 @@ class GraphFlow(Queries):
         found, pending = set(results), list(results)
         while pending:
             if not local and len(found) >= _MAX_HISTORY:
-                self.store.over_budget.add(results[0].path)
+                found.add(self.calls.files.give_up(results[0]))
                 break
             term = pending.pop()
             for source in self._sources(term, with_storage):

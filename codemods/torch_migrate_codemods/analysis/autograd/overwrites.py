@@ -146,7 +146,7 @@ class Overwrites(Queries):
         """The computations whose backward raises because of this write to `target`, in any function."""
         found: dict[Term, list[Spoiled]] = {origin: [] for origin in self.aliases.origins(target)}
         if len(found) > _MAX_ORIGINS:
-            self.store.over_budget.add(write.path)
+            self.calls.files.give_up(write)
             return []
         for each, origin in self._savers(target, write, surely=True):
             if not are_exclusive(each.saver, write) and (pending := self._pending(each, write, origin, surely=True)):

@@ -222,7 +222,7 @@ class TrainingLoops(Queries):
     def gradient_use(self, result: Term, backward: Term) -> Answer:
         """Whether anything steps or reads the gradients that a backward sends through `result` to its sources."""
         sources = [self.models.of(term.callee if term.is_call else term) for term in self.trainable_sources(result)]
-        if not all(sources):
+        if not all(sources) or any(term.is_unseen for term in self.gradients.history([result], local=False)):
             return Answer(None, result)
         models = self._enclosing_models(result).union(*sources)
         named = self.calls.candidates.attributes_named

@@ -235,6 +235,11 @@ class Term:
         """The variable `name` at the top of the loop `statement`, which assigns it."""
         return self.op is Op.LOOP
 
+    @property
+    def is_unseen(self) -> bool:
+        """Whether it stands for the terms that a search missed."""
+        return self is self.scope.file.unseen
+
     # Its parts
 
     @property

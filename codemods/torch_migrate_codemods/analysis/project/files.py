@@ -104,6 +104,11 @@ class Files(Queries):
         except (ParseError, RecursionError):
             return lower(path, ast.Module([], []))
 
+    def give_up(self, start: Term) -> Term:
+        """Record that a search from a term has run out of its budget. Returns what stands for all that it missed."""
+        self.store.over_budget.add(start.path)
+        return start.scope.file.unseen
+
     def about_text(self, question: Callable[[str], V], path: str) -> V:
         """The answer of a function for a file's text."""
         return self.store.of_file(path, question, lambda: question(self.texts[path]))

@@ -277,7 +277,7 @@ class PointsTo(ArgumentBinding):
 
     def contents(self, container: Term, key: Key) -> list[Term]:
         items = self._contents.ask((self.of(container), key))
-        if items and items[0] is items[0].scope.file.unseen:
+        if items and items[0].is_unseen:
             self._solver.note_cut()
         return items
 
@@ -289,7 +289,7 @@ class PointsTo(ArgumentBinding):
         pending = [(made, key) for made in self._containers_among(things)]
         while pending:
             if len(seen) + len(pending) > _MAX_CONTAINERS:
-                return [self._unseen(self._containers_among(things)[0])]
+                return [self.files.give_up(self._containers_among(things)[0])]
             made, key = state = pending.pop()
             if state in seen:
                 continue
@@ -303,10 +303,6 @@ class PointsTo(ArgumentBinding):
                     listed.add(others)
                     pending += [(part, None) for part in self._containers_among(others)]
         return list(dict.fromkeys(found))
-
-    def _unseen(self, made: Term) -> Term:
-        self.store.over_budget.add(made.path)
-        return made.scope.file.unseen
 
     @query
     def _filling(self, made: Term, key: Key) -> tuple[list[Term], list[Term]]:

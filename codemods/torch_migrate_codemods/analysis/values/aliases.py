@@ -93,7 +93,7 @@ class Aliases(Queries):
         found, seen = [term], {term}
         for count, current in enumerate(found):
             if count == _MAX_TRAIL:
-                self.store.over_budget.add(term.path)
+                self.calls.files.give_up(term)
                 break
             for source in self._earlier(current):
                 if source not in seen:

@@ -31,8 +31,7 @@ def origins(calls: Calls, start: Term, back: Callable[[Term], list[Term]]) -> It
         yield term
         for source in (*calls.feeds(term), *back(term)):
             if len(found) >= _MAX_STEPS and source not in seen:
-                calls.store.over_budget.add(start.path)
-                source = start.scope.file.unseen
+                source = calls.files.give_up(start)
             if source not in seen:
                 seen.add(source)
                 found.append(source)

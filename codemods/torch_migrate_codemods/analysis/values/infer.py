@@ -337,8 +337,7 @@ class ValueInference(OperatorInference):
     def _any_item(self, term: Term, sources: list[Term]) -> Value:
         """Where a helper mixes the containers of a whole project, their items would tie all values into one cycle."""
         if len(sources) > _MAX_ITEMS and sum(source.op is not Op.CONST for source in sources) > _MAX_ITEMS:
-            self.store.over_budget.add(term.path)
-            return UNKNOWN
+            sources = [self.calls.files.give_up(term)]
         return join(map(self.value, sources))
 
     def _part_of_tensor(self, tensor: Value, index: Term | None) -> Value:

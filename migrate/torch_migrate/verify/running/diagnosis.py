@@ -32,6 +32,11 @@ class Diagnosis:
     def is_watched(self) -> bool:
         return self.failure is None and self.run.trace.first("diagnosis") is not None
 
+    @property
+    def is_conclusive(self) -> bool:
+        """Whether autograd was watched until the program ended well, so that no finding means no fault."""
+        return self.run.finished and self.is_watched
+
 
 def diagnose_program(runner: Runner, program: Program, options: RunOptions) -> Diagnosis:
     device = "auto" if options.device == "all" else options.device
