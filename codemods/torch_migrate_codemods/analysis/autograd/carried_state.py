@@ -7,7 +7,7 @@ from typing import NamedTuple
 from torch_migrate_codemods.analysis.autograd.training_loops import TrainingLoop, TrainingLoops, retains_graph
 from torch_migrate_codemods.analysis.ir.conditions import is_for_evaluation
 from torch_migrate_codemods.analysis.ir.control_flow import can_be_skipped, precedes
-from torch_migrate_codemods.analysis.ir.terms import Op, Scope, Term
+from torch_migrate_codemods.analysis.ir.terms import Op, Scope, Statement, Term
 from torch_migrate_codemods.analysis.resolve.flow import GETTERS, Flow, Use
 from torch_migrate_codemods.analysis.resolve.places import STORES, access_path
 from torch_migrate_codemods.analysis.store import Queries, query
@@ -90,12 +90,15 @@ class CarriedState(Queries):
     # The variables of the training loop itself
 
     def _variables(self, training: TrainingLoop) -> Iterator[Term]:
-        heads = [term for term in training.terms if term.op is Op.LOOP and term.statement is training.loop]
-        for head in heads:
+        for head in self._heads(training.loop) if training.loop else ():
             is_attached = head.label[0] != "." and self.gradients.holds_graph(head)
             store = self._surviving_store(head, training) if is_attached else None
-            if store and self._is_read_into_backward(head, heads, training):
+            if store and training.backward in self._backwards_fed_by(head):
                 yield store
+
+    @query
+    def _heads(self, loop: Statement) -> list[Term]:
+        return [term for term in loop.terms() if term.op is Op.LOOP and term.statement is loop]
 
     def _surviving_store(self, head: Term, training: TrainingLoop) -> Term | None:
         """An assignment of a graph that nothing undoes before the next iteration."""
@@ -109,16 +112,20 @@ class CarriedState(Queries):
         kept = (bind for bind in last if bind in stores and bind not in cuts)
         return next((bind for bind in kept if not any(precedes(bind, cut) for cut in later_cuts)), None)
 
-    def _is_read_into_backward(self, head: Term, heads: list[Term], training: TrainingLoop) -> bool:
-        """Whether its graph reaches the backward in one iteration, and not through other state or unknown code."""
-        names = Flow(self.calls, leave=False).follow([head], stop=heads).terms
-        reads = [term for term in training.terms if term in names and term.op is Op.NAME and term.label == head.label]
+    @query
+    def _backwards_fed_by(self, head: Term) -> set[Term]:
+        """Those that a loop variable's graph reaches in one iteration, and not through other state or unknown code."""
+        heads = self._heads(head.statement)
+        names = Flow(self.calls, leave=False).follow([head], stop=heads).in_order
+        reads = [
+            term for term in names if term.op is Op.NAME and term.label == head.label and term.within(head.statement)
+        ]
 
         def onward(use: Use) -> list[Term]:
             return [] if self.gradients.is_handed_out(use) else self.gradients.onward(use)
 
         reach = Flow(self.calls, onward, leave=False).follow(reads, stop=heads)
-        return any(use.user is training.backward for use in self.gradients.fate_of(reach).backwards)
+        return {use.user for use in self.gradients.fate_of(reach).backwards}
 
     # Attributes, outer variables and list slots
 

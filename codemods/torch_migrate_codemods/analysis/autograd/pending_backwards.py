@@ -102,13 +102,18 @@ class PendingBackwards(Queries):
 
     def _saver_at(self, point: Term, tensor: Term, write: Term, *, has_backward_inside: bool) -> Term | None:
         """`has_backward_inside` says that `point` is a call which makes the write and then runs a backward."""
-        earlier = [term for term in self._graph_sources(point) if term is not point] if has_backward_inside else []
-        alive = [term for term in earlier if has_path(term, [point])]
+
+        def may_save(term: Term) -> bool:
+            return term.statement is not write.statement and self._may_involve(term, tensor)
+
+        for term in self._graph_sources(point) if has_backward_inside else []:
+            if term is not point and may_save(term) and has_path(term, [point]):
+                return term
         for later, history in self._backwards_after(point):
-            computations = [term for term in history if term.op in (Op.CALL, Op.BINARY)]
-            alive += [term for term in computations if self._is_alive(term, point, later)]
-        savers = (term for term in alive if term.statement is not write.statement and self._may_involve(term, tensor))
-        return next(savers, None)
+            for term in history:
+                if may_save(term) and self._is_alive(term, point, later):
+                    return term
+        return None
 
     def _backwards_after(self, point: Term) -> Iterator[tuple[Term, list[Term]]]:
         """Each later place that may lead to a backward, with the terms of this function that its graph comes from."""

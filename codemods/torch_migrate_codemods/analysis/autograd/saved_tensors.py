@@ -164,6 +164,7 @@ class SavedTensors(Queries):
                     found.append(layer)
         return found
 
+    @query
     def keeps_weights(self, forward: Term) -> bool:
         """Whether a module's backward reads its weights. A lone `Linear`'s does only for the gradient of its input."""
         if not self.gradients.holds_graph(forward):
@@ -171,6 +172,7 @@ class SavedTensors(Queries):
         alternatives = self._saved(forward, None) if self._layers(forward, None) else []
         return not alternatives or any(each.target == WEIGHT and each.is_needed for s in alternatives for each in s)
 
+    @query
     def _saved(self, term: Term, position: int | None) -> list[list[Saved]]:
         """What a term keeps, for each thing that it can be; no list if torch's rows do not describe it.
 

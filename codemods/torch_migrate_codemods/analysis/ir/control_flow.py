@@ -1,7 +1,7 @@
 """In what order the terms of one function can run. `analysis.resolve.call_order` extends this across calls."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 
 from torch_migrate_codemods.analysis.ir.basic_blocks import Block
 from torch_migrate_codemods.analysis.ir.terms import Statement, Term
@@ -36,20 +36,32 @@ def has_path(start: Term, goals: Iterable[Term], avoiding: Iterable[Term] = (), 
     Without `detours`, no exception is caught and every loop runs at least once.
     """
     targets = set(goals)
-    marked: dict[Block, list[Term]] = {}
-    for term in sorted([*targets, *avoiding], key=lambda term: term.order):
-        marked.setdefault(term.block, []).append(term)
-    pending = [(start.block, start.order)] if targets else []
-    seen: set[Block] = set()
-    for block, after in pending:
-        first = next((term for term in marked.get(block, []) if term.order > after), None)
-        if first in targets:
-            return True
-        for following in ([] if first else block.successors) + (block.detours if detours else []):
-            if following not in seen:
-                seen.add(following)
-                pending.append((following, -1))
-    return False
+    return bool(targets) and not targets.isdisjoint(Stops([*targets, *avoiding]).met_after(start, detours=detours))
+
+
+class Stops:
+    """Terms at which the paths through a function end."""
+
+    def __init__(self, terms: Iterable[Term]) -> None:
+        self._by_block: dict[Block, list[Term]] = {}
+        for term in sorted(terms, key=lambda term: term.order):
+            self._by_block.setdefault(term.block, []).append(term)
+
+    def met_after(self, start: Term, *, detours: bool = True, passing: Container[Term] = ()) -> Iterator[Term]:
+        """Those that can be the next to run after `start`. A path goes on beyond those in `passing`."""
+        pending = [(start.block, start.order)]
+        seen: set[Block] = set()
+        for block, after in pending:
+            is_ended = False
+            for term in self._by_block.get(block, []):
+                if term.order > after:
+                    yield term
+                    if is_ended := term not in passing:
+                        break
+            for following in ([] if is_ended else block.successors) + (block.detours if detours else []):
+                if following not in seen:
+                    seen.add(following)
+                    pending.append((following, -1))
 
 
 def can_be_skipped(term: Term, after: Term, loop: Statement | None) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Final, NamedTuple
 
 from torch_migrate_codemods.analysis.ir.conditions import are_exclusive
-from torch_migrate_codemods.analysis.ir.control_flow import has_path
-from torch_migrate_codemods.analysis.ir.terms import Op, Term
+from torch_migrate_codemods.analysis.ir.control_flow import Stops
+from torch_migrate_codemods.analysis.ir.terms import Op, Term, place
 from torch_migrate_codemods.analysis.resolve.calls import Calls
 from torch_migrate_codemods.analysis.resolve.places import access_path
 from torch_migrate_codemods.analysis.store import Queries, query
@@ -40,10 +40,6 @@ def _single(layer: Term) -> LayerOrder:
 def _either(orders: Iterable[LayerOrder]) -> LayerOrder:
     first, last, pairs, empties = zip(*orders, strict=True)
     return LayerOrder(sum(first, ()), sum(last, ()), sum(pairs, ()), any(empties))
-
-
-def _can_follow(one: Term, other: Term, barriers: list[Term]) -> bool:
-    return one.order < other.order and has_path(one, [other], barriers) and not are_exclusive(one, other)
 
 
 class Sequentials(Queries):
@@ -97,15 +93,19 @@ class Sequentials(Queries):
         for read in holder.scope.terms:
             if read.name == holder.name and read.op in (Op.NAME, Op.ATTR) and access_path(read) == path:
                 events.update(self._additions(read, depth))
-        barriers = [event for event, added in events.items() if not added.may_be_empty or event in starts]
+        optional = {event for event, added in events.items() if added.may_be_empty and event not in starts}
+        stops = Stops({*events, end})
+        passing = optional if end in events else {*optional, end}
+        additions = events.keys() - starts.keys()
         first: list[Term] = []
         pairs = [pair for added in events.values() for pair in added.pairs]
         for event, added in events.items():
-            later = [other for other in events if other not in starts and _can_follow(event, other, barriers)]
+            met = {other for other in stops.met_after(event, passing=passing) if other.order > event.order}
+            later = [other for other in sorted(met & additions, key=place) if not are_exclusive(event, other)]
             following = [layer for other in later for layer in events[other].first]
             pairs += [(one, other) for one in added.last for other in following]
             first += [*added.first, *(following if added.may_be_empty else ())] if event in starts else ()
-        ends = [event for event in events if has_path(event, [end], barriers, detours=False)]
+        ends = [event for event in events if end in stops.met_after(event, detours=False, passing=passing)]
         last = [layer for event in ends for layer in events[event].last]
         is_empty = any(event in starts and events[event].may_be_empty for event in ends)
         return LayerOrder(tuple(first), tuple(last), tuple(pairs), is_empty)

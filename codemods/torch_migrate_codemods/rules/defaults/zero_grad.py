@@ -1,5 +1,7 @@
 import ast
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import islice
 
 from torch_migrate_codemods.rule_api import (
     Ended,
@@ -59,7 +61,8 @@ def _reasons(call: Term, ctx: RuleContext) -> Iterator[tuple[str, Term]]:
     for store in (*ctx.attribute_stores("grad"), *ctx.attribute_stores("_grad")):
         if store.stored.is_attribute and store.stored.name in ("grad", "_grad"):
             yield "a gradient is shared", store
-    for term in (term for term in call.scope.terms if term.order > call.order):
+    terms = call.scope.terms
+    for term in islice(terms, bisect_right(terms, call.order, key=lambda term: term.order), None):
         if term.is_call and ctx.backwards_during(term):
             break
         if term.is_attribute and term.name == "grad":
@@ -86,10 +89,12 @@ def _idle_causes(call: Term, ctx: RuleContext) -> Iterator[Term]:
         if other is not call and owners & ctx.objects(other.receiver):
             yield other
     loop = next(iter(call.statement.loops()), None)
-    step = [term for term in call.scope.calls if loop is None or term.within(loop)]
+    step = [term for term in loop.terms() if term.is_call] if loop else call.scope.calls
     deeper = {function: None for term in step for function in ctx.functions_during(term) if function.name != "__init__"}
     around = set(call.statement.chain())
-    for bind in (term for term in call.scope.terms if term.is_assignment and term.statement in around):
+    for bind in (
+        term for term in call.statement.chain()[-1].terms() if term.is_assignment and term.statement in around
+    ):
         value = ctx.value(bind)
         is_paired = bind.statement is call.receiver.source.statement  # As in `for net, optimizer in zip(...)`.
         if (value.may(Is.MODULE) or (value.is_tensor and value.may(Is.LEAF))) and not is_paired:

@@ -1,5 +1,6 @@
 import ast
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from torch_migrate_codemods.rule_api import (
     Fix,
@@ -115,36 +116,40 @@ def _stale_forwards(
 ) -> dict[Term, list[Term]]:
     """For each call that runs a backward, the forward passes of a stepped model before the step that go into it."""
     earlier = {call for call in step.scope.calls if ctx.precedes(call, step)}
-    helpers = [call for call in step.scope.calls if call in earlier and call.statement.kind is ast.Expr]
-    helpers = list(filter(ctx.targets, helpers))
+    helpers = (call for call in earlier if call.statement.kind is ast.Expr and ctx.targets(call))
+    stored: dict[Term, list[tuple[Term, Term]]] = defaultdict(list)
+    for call in helpers:
+        for forward in _forwards_in(call, stepped, ctx):
+            for use in ctx.graph_reach(forward).backwards:
+                stored[use.user].append((call, forward))
     stale = {}
     for backward in later:
         behind = sorted(earlier & ctx.graph_history(backward.callee, *backward.arguments), key=lambda call: call.order)
         found = [call for call in behind if _saves_weights_of(call, stepped, ctx) and _goes_into(call, backward, ctx)]
-        if found := found or [call for call in helpers if _leaves_forward_for(call, step, backward, stepped, ctx)]:
+        left = (pair for each in ctx.backwards_during(backward) for pair in stored.get(each, ()))
+        staying = () if found else {call for call, forward in left if _stays_until(backward, call, forward, ctx)}
+        if found := found or sorted(staying, key=lambda call: call.order):
             stale[backward] = found
     return stale
 
 
-def _leaves_forward_for(call: Term, step: Term, backward: Term, stepped: frozenset[Term], ctx: RuleContext) -> bool:
-    """Whether a helper stores a forward pass in attributes or outer variables, which stay until the backward."""
-    models, later = _distinct(stepped, [call], ctx), ctx.backwards_during(backward)
-    between = (each for each in step.scope.calls if call.order < each.order <= backward.order)
-    for function in ctx.targets(call):
-        modules = (term for term in function.calls if ctx.value(term.callee).may(Is.MODULE))
-        for forward in (
-            term for term in modules if _is_among(term.callee, call, models, ctx) and ctx.saves_weights(term)
-        ):
-            graph = ctx.graph_reach(forward)
-            if any(use.user in later for use in graph.backwards):
-                kept = {term.name for term in function.terms if term in graph.reach.terms and term.is_attribute_store}
-                scopes = {inner for each in between for inner in ctx.functions_during(each)}
-                stores = (store for name in kept for store in ctx.attribute_stores(name))
-                return function not in scopes and not any(
-                    store.scope in scopes or (store.scope is step.scope and store.order > call.order)
-                    for store in stores
-                )
-    return False
+def _forwards_in(call: Term, stepped: frozenset[Term], ctx: RuleContext) -> Iterator[Term]:
+    """The forward passes of these models that a helper makes."""
+    models = _distinct(stepped, [call], ctx)
+    runs = (run for function in ctx.targets(call) for run in ctx.weighted_calls(function))
+    return (run for run in runs if _is_among(run.callee, call, models, ctx) and ctx.saves_weights(run))
+
+
+def _stays_until(backward: Term, call: Term, forward: Term, ctx: RuleContext) -> bool:
+    """Whether nothing replaces a forward pass that a helper has stored in attributes or outer variables."""
+    held = ctx.graph_reach(forward).reach.terms
+    kept = {term.name for term in forward.scope.terms if term in held and term.is_attribute_store}
+    between = (each for each in call.scope.calls if call.order < each.order <= backward.order)
+    scopes = {inner for each in between for inner in ctx.functions_during(each)}
+    stores = (store for name in kept for store in ctx.attribute_stores(name))
+    return forward.scope not in scopes and not any(
+        store.scope in scopes or (store.scope is call.scope and store.order > call.order) for store in stores
+    )
 
 
 def _goes_into(forward: Term, call: Term, ctx: RuleContext) -> bool:
