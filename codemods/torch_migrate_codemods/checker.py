@@ -2,7 +2,7 @@
 
 import ast
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from torch_migrate_codemods.context import RuleContext
@@ -99,7 +99,12 @@ def check(
                 note = notes_at.get(anchor)
                 found.append(_under(note, diagnostic, document) if note else replace(diagnostic, note_line=anchor))
         found += (_of_note(note, rule, document) for note in unclaimed.values())
-    return sorted(dict.fromkeys(found), key=lambda each: (each.line, each.column, each.rule.code))
+    return in_order(dict.fromkeys(found))
+
+
+def in_order(findings: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """The findings of one file, from its top."""
+    return sorted(findings, key=lambda each: (each.line, each.column, each.rule.code))
 
 
 def _nodes_for(rule: Rule, ctx: RuleContext) -> list[ast.AST]:

@@ -1,5 +1,7 @@
 """The fix loop makes the fixes that its policy decides on, and no others."""
 
+import ast
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,7 @@ from torch_migrate.engine.scheduler import migrate
 from torch_migrate.engine.types import FixKey
 from torch_migrate.guided.evidence import SightingLog
 from torch_migrate.guided.policy import GuidedPolicy
+from torch_migrate_codemods.registry import Rule, Stage
 
 # The first fix removes a line, so the second finding is met at another line than it has in the original.
 SOURCE = """\
@@ -71,3 +74,12 @@ def test_guided_attempts_share_their_files_and_give_what_fresh_ones_give():
     assert attempts == [attempt(new_policy(), overrides) for overrides in ([], [SCALAR_INDEX], [])]
     assert attempts[0] != attempts[1]
     assert kept.files(space.texts()).lowered("other.py") is lowered
+
+
+@pytest.mark.parametrize(("source", "runs"), [("import torch\n", 1), (SOURCE, 2)])
+def test_a_rule_runs_again_only_after_an_edit(source, runs):
+    seen = []
+    watching = Rule("TM999", "watching", (ast.Module,), Stage.PREPARE, (), lambda node, ctx: seen.append(node))
+    usual = settings(version="0.3", select=["TM101"])
+    migrate(workspace(source), replace(usual, rules=[*usual.rules, watching]))
+    assert len(seen) == runs

@@ -46,7 +46,7 @@ class Analysis:
         self.training_loops = TrainingLoops(self.saving, self.models, self.order)
         self.carried_state = CarriedState(self.training_loops)
         self.rule_answers: dict[object, Any] = files.store.register({})
-        """What the `project_wide` helpers of the rules have found."""
+        """What the rules and their `project_wide` helpers have found since the last edit."""
 
     def guided(self, evidence: ObservedValues) -> Analysis:
         """An analysis of the same files whose values take into account what a run observed."""

@@ -14,13 +14,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from torch_migrate.engine.checks import Checks, FileVersions
 from torch_migrate.engine.types import AppliedFix, FixKey, Progress, RunSettings
 from torch_migrate.project.sources import FileError
 from torch_migrate_codemods.analysis.program import Analysis
 from torch_migrate_codemods.analysis.project.files import Files
-from torch_migrate_codemods.analysis.project.version_inference import VersionInterval
-from torch_migrate_codemods.checker import Changes, Diagnostic, Layout, RuleCrash, check, noted
-from torch_migrate_codemods.context import RuleContext
+from torch_migrate_codemods.checker import Changes, Diagnostic, Layout, RuleCrash, noted
 from torch_migrate_codemods.edits.aliases import alias_renames
 from torch_migrate_codemods.edits.patch import Patch
 from torch_migrate_codemods.edits.tidy import edited, tidied
@@ -30,9 +29,6 @@ from torch_migrate_codemods.syntax.parse import ASYNC, ParseError, require_compi
 from torch_migrate_codemods.torch_model.version import Version
 
 _MAX_PASSES = 100
-
-FileVersions = Mapping[str, VersionInterval]
-"""The releases of torch that each file may have been written for."""
 
 
 class Decision(Enum):
@@ -103,7 +99,7 @@ class FixLoop:
         self._settings, self._policy = settings, policy
         self._applied: list[tuple[Diagnostic, dict[str, set[int]]]] = []
         self._analysis: Analysis | None = None
-        self._versions: FileVersions = {}
+        self._checks = Checks(settings, {})
         self._passes = 0
 
     def without(self, abandoned: AbandonFile) -> FixLoop:
@@ -123,14 +119,14 @@ class FixLoop:
 
     def inspect(self, versions: FileVersions, progress: Progress) -> None:
         """Collect the findings of the targets, and change nothing."""
-        self._versions = versions
+        self._checks = Checks(self._settings, versions)
         for name in self.targets:
             self.findings += self._check(self.analysis, [name], self._settings.rules, fixing=False)
             progress(1)
 
     def sweep(self, versions: FileVersions, progress: Progress) -> None:
         """Make the fixes of each stage in turn. May raise `AbandonFile`."""
-        self._versions = versions
+        self._checks = Checks(self._settings, versions)
         for stage in Stage:
             rules = [rule for rule in self._settings.rules if rule.stage is stage]
             pending = self._checkable if rules else []
@@ -141,7 +137,7 @@ class FixLoop:
 
     def settle(self, versions: FileVersions) -> bool:
         """Whether no rule calls for another change; if so, keep the remaining findings. May raise `AbandonFile`."""
-        self._versions, self.settled_for = versions, None
+        self._checks, self.settled_for = Checks(self._settings, versions), None
         self._remove_aliases()
         findings = self.find_all(self.analysis)
         if any(map(self.changes_for, findings)) or self._apply(self._policy.final_changes(self, findings)):
@@ -158,7 +154,7 @@ class FixLoop:
     def analysis(self) -> Analysis:
         """The analysis of the current texts."""
         if self._analysis is None:
-            self._analysis = self._policy.analyse(self.files, lambda name: self._versions[name].upper.version)
+            self._analysis = self._policy.analyse(self.files, lambda name: self._checks.versions[name].upper.version)
         return self._analysis
 
     @property
@@ -210,15 +206,8 @@ class FixLoop:
     ) -> list[Diagnostic]:
         found: list[Diagnostic] = []
         for name in names:
-            wanted = [rule for rule in rules if rule not in self._settings.ignored.get(name, ())]
-            interval = self._versions[name]
-            oldest = interval.lower.version if interval.is_in_doubt else None
             try:
-                checked = check(
-                    RuleContext(analysis, name, self._settings.target), wanted, fixing=fixing, oldest=oldest
-                )
-                # A note would outlast the `--from` that settles the doubt, so leave one only where it is needed.
-                found += (replace(f, fades=interval.age_fades) if f.holds_until else f for f in checked)
+                found += (self._checks.fixes if fixing else self._checks.findings)(analysis, name, rules)
             except (ParseError, RuleCrash) as error:
                 cause = f"cannot be parsed: {error.cause}" if isinstance(error, ParseError) else str(error)
                 abandoned = AbandonFile(name, cause, error.line)

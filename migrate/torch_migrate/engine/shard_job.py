@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from torch_migrate.engine.fix_loop import AbandonFile, FileVersions, FixLoop
+from torch_migrate.engine.checks import FileVersions
+from torch_migrate.engine.fix_loop import AbandonFile, FixLoop
 from torch_migrate.engine.sharding.outside import FilesOutsideShard, ShardRequests
 from torch_migrate.engine.sharding.plan import Shard, ShardPlan
 from torch_migrate.engine.types import Progress
