@@ -110,3 +110,12 @@ def test_bad_input_is_named(arguments, message, diagnose):
     status, _, err = diagnose({"broken.ipynb": "{"}, *arguments)
     assert status == 2
     assert message in err
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "last_line"), [("", 0, "No findings."), ("1 / 0\n", 3, "Inconclusive: nothing was found")]
+)
+def test_only_a_run_that_ends_well_has_no_findings(ending, status, last_line, diagnose, warm):
+    outcome, _, err = diagnose(PRELUDE + "nn.Linear(4, 1)(x).sum().backward()\n" + ending, "train.py")
+    assert outcome == status
+    assert err.splitlines()[-1].startswith(last_line)
