@@ -18,8 +18,7 @@ Stack = tuple[Term, ...]
 
 _MAX_NESTING: Final = 3
 _MAX_CALL_DEPTH: Final = 4
-_MAX_STEPS: Final = 2_000
-_MAX_STEPS_AT_HOME: Final = 5_000
+_MAX_STEPS: Final = 5_000
 _COPIES: Final = frozenset({Op.NAME, Op.MERGE, Op.LOOP, Op.EITHER, Op.BIND, Op.PARAM})
 _MAY_COPY: Final = frozenset({Op.NARROW, Op.SET_ATTR, Op.ATTR})
 _STORES: Final = frozenset({Op.BIND, Op.PARAM, Op.SET_ATTR})
@@ -206,7 +205,7 @@ class Flow:
         visited: list[_Node] = []
         unvisited: Term | None = None
         for node in queue:
-            if len(queue) > limit and (node.term.scope not in homes or len(visited) > _MAX_STEPS_AT_HOME):
+            if len(queue) > limit and (node.term.scope not in homes or len(visited) > _MAX_STEPS):
                 unvisited = unvisited or node.term
                 continue
             visited.append(node)

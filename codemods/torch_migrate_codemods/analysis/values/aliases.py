@@ -14,6 +14,8 @@ from torch_migrate_codemods.torch_model.names import is_initialiser
 from torch_migrate_codemods.torch_model.operations import RESIZES
 from torch_migrate_codemods.torch_model.rows import ALIASING, Aliasing, Effect
 
+_MAX_STEPS: Final = 2_000
+"""Most tensors have under 300 names and views. One that gets into a helper which all code shares has no end of them."""
 _MAX_NEAR_STEPS: Final = 1_000
 _MAX_TRAIL: Final = 1_000
 _WRITING: Final = frozenset({Op.SET_ITEM, Op.UPDATE, Op.SET_ATTR, Op.CALL})
@@ -70,13 +72,13 @@ class Aliases(Queries):
     @query
     def reach(self, term: Term) -> Reach:
         """Follow a tensor and its views."""
-        return self._flow.follow([term])
+        return self._flow.follow([term], limit=_MAX_STEPS)
 
     @query
     def reach_in(self, origin: Term, function: Scope) -> Reach:
         """Follow a tensor that was made elsewhere from where a function reads it."""
         starts = [term for term in self.reach(origin).holders if term.scope is function]
-        return self._inner_flow.follow(sorted(starts, key=place))
+        return self._inner_flow.follow(sorted(starts, key=place), limit=_MAX_STEPS)
 
     def _views(self, use: Use) -> list[Term]:
         return [use.user] if self.base(use.user) is use.operand else []
