@@ -1,6 +1,7 @@
 """Python 2, and the names that the standard library, NumPy and torchvision have removed."""
 
 import importlib.util
+import re
 
 import pytest
 
@@ -30,6 +31,29 @@ def test_a_count_of_a_plain_tensor_was_an_integer():
 def test_a_quotient_that_is_a_size_needs_no_other_evidence():
     after = old("def layer(width):\n    return nn.Linear(width, width / 2)\nout = layer(5).out_features\n")
     assert run_snippet(after)["out"] == 2
+
+
+@pytest.mark.parametrize("start", ["", "print 'start'\n"])
+@pytest.mark.parametrize(
+    "snippet",
+    [
+        "def f(image):\n    return torch.FloatTensor(image / 255)\n",
+        "def f(scores, total):\n    return x.new(scores / total)\n",
+        "import numpy as np\nv = np.random.randn(3)\nv /= np.linalg.norm(v)\nz = torch.Tensor(1 + v * 2)\n",
+        "def f(width, steps):\n    return nn.BatchNorm2d(width, 1e-5, width / steps)\n",
+        "def f(p, q):\n    return nn.LSTM(3, 3, 2, True, False, p / q)\n",
+        "def f(table, total):\n    return nn.Embedding.from_pretrained(table / total)\n",
+    ],
+)
+def test_a_quotient_that_may_be_data_or_a_rate_is_not_rounded(start, snippet):
+    assert not re.search(r"(?m)^[^#\n]*//", old(start + snippet))
+
+
+@pytest.mark.parametrize(
+    "made", ["torch.Tensor(len(x) / 3)", "x.new(1, len(x) / 3)[0]", "nn.ConvTranspose2d(1, len(x) / 3, 1).bias"]
+)
+def test_a_quotient_that_can_only_be_a_size_is_rounded(made):
+    assert run_snippet(old(f"made = {made}\n"))["made"].shape == (1,)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from torch_migrate_codemods.torch_model.names import (
     SIZE_PARAMETERS,
     TENSOR_ONLY,
 )
-from torch_migrate_codemods.torch_model.rows import ALIASING, Aliasing, Effect, OperationRow, TorchParameter
+from torch_migrate_codemods.torch_model.rows import ALIASING, Aliasing, Effect, OperationRow, Rank, TorchParameter
 
 
 class Operation:
@@ -50,8 +50,13 @@ class Operation:
         each = self.parameters.get(argument)
         return each is not None and each.is_tensor and not (each.may_be_number or each.is_list or each.is_variadic)
 
-    def needs_integers(self, argument: Term) -> bool:
-        """Whether the argument is a size, or a list of them."""
+    @property
+    def may_take_data(self) -> bool:
+        """Whether its one argument can be the values in place of a size, as in `torch.Tensor(x)`."""
+        return self.row.rank == Rank.SIZE_OR_DATA and len(self.call.positional) == 1
+
+    def is_size(self, argument: Term) -> bool:
+        """Whether the argument is given for a size, or a list of them."""
         each = self.parameters.get(argument)
         return each is not None and not each.is_tensor and each.names[0] in SIZE_PARAMETERS
 

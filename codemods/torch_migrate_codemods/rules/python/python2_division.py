@@ -1,4 +1,5 @@
 import ast
+import re
 
 from torch_migrate_codemods.rule_api import (
     Is,
@@ -18,9 +19,15 @@ from torch_migrate_codemods.rule_api import (
 )
 from torch_migrate_codemods.rules.python.dialect import is_imported_by_python2, is_python2, may_be_python2
 
-_FLOAT_OPTIONS = ("dropout", "eps", "max_norm", "momentum")
-_SIZED_LAYERS = "AvgPool BatchNorm Conv Embedding GRU InstanceNorm LSTM Linear MaxPool RNN ReflectionPad ZeroPad"
-_INTEGER_ARGUMENTS = ("builtins.range", "builtins.xrange", *(f"torch.nn.{name}" for name in words(_SIZED_LAYERS)))
+_FLOAT_OPTIONS = ("dropout", "eps", "max_norm", "momentum", "norm_type")
+_SIZED_LAYER = re.compile(r"torch\.nn\.(\w+?)(?:Transpose)?(?:[123]d|Bag|Cell)?")
+_LEADING_INTEGERS = {
+    **dict.fromkeys(words("BatchNorm InstanceNorm ReflectionPad ZeroPad"), 1),
+    **dict.fromkeys(words("Embedding Linear"), 2),
+    **dict.fromkeys(words("AvgPool GRU LSTM MaxPool RNN"), 3),
+    "Conv": 7,
+}
+"""How many of a layer's first arguments are sizes."""
 
 
 @rule("TM003", "python2-division", on=(ast.BinOp, ast.AugAssign), stage=Stage.PREPARE, symptoms=(Symptom.PYTHON2,))
@@ -90,5 +97,13 @@ def _takes_integer(use: Use, ctx: RuleContext) -> bool:
     if use.is_receiver or use.nesting or use.operand in map(user.keyword, _FLOAT_OPTIONS):
         return False
     if operation := ctx.operation(user):
-        return operation.needs_integers(use.operand)
-    return any(name.startswith(_INTEGER_ARGUMENTS) for name in ctx.libraries(user))
+        is_size = operation.is_size(use.operand)
+        return is_size and (not operation.may_take_data or ctx.value(use.operand).only(Is.NUMBER))
+    return any(_is_integer_argument(use.operand, user, name) for name in ctx.libraries(user))
+
+
+def _is_integer_argument(argument: Term, call: Term, function: str) -> bool:
+    if function in ("builtins.range", "builtins.xrange"):
+        return True
+    count = _LEADING_INTEGERS.get(layer[1], 0) if (layer := _SIZED_LAYER.fullmatch(function)) else 0
+    return count > 0 and argument not in call.positional[count:]
