@@ -71,6 +71,13 @@ def test_doubt_that_rests_on_a_removed_idiom_leaves_a_note(cli):
     assert "torch 1.5 or earlier" in Path("a.py").read_text()
 
 
+def test_a_name_that_works_again_is_no_matter_for_doubt(cli):
+    source = IMPORTS + "gate = torch.nn.functional.sigmoid(Variable(torch.ones(1)))\n"
+    create({"a.py": source, "requirements.txt": "torch>=1.0"})
+    assert cli("--apply", ".")[0] == 0
+    assert "TODO" not in Path("a.py").read_text()
+
+
 def test_no_dates_without_git(cli, monkeypatch):
     commit({"a.py": DIVIDES}, "2019-06-01")
     monkeypatch.setenv("PATH", "")

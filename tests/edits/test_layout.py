@@ -46,6 +46,14 @@ CASES = {
     "the last statement of a block": ("for x in y:\n    x = Variable(x)\n", "for x in y:\n    pass\n"),
     "an emptied else": ("if y is None:\n    x = y\nelse:\n    x = Variable(x)\n", "if y is None:\n    x = y\n"),
     "an emptied if": ("if y is None:\n    x = Variable(x)\nelse:\n    x = y\n", "if not y is None:\n    x = y\n"),
+    "a branch that loses several statements": (
+        "if y is None:\n    x = y\nelse:\n    x = Variable(x)\n    y = Variable(y)\n",
+        "if y is None:\n    x = y\n",
+    ),
+    "the author's own pass": (
+        "if y is None:\n    pass\nif x is None:\n    x = Variable(x)\n    y = Variable(y)\nz = 1\n",
+        "if y is None:\n    pass\nz = 1\n",
+    ),
     "the author's own no-op": ("y = y\nz = Variable(x)\n", "y = y\nz = x\n"),
     "semicolons": ("a = 1; x = Variable(x); b = 2\n", "a = 1; b = 2\n"),
     "tabs": (

@@ -165,6 +165,11 @@ def test_attribute_that_unknown_code_may_set_keeps_its_cut():
     assert "return self.h.detach()" in result
 
 
+def test_resize_whose_result_is_used_is_unsafe_on_a_tensor_that_may_have_a_graph():
+    snippet = "def fresh(h: torch.Tensor):\n    return h.data.resize_(2).zero_()\n"
+    assert found(snippet, version="0.3") == [("TM213", "unsafe")]
+
+
 def test_resize_in_modern_code_is_unsafe():
     assert found("x.data.resize_(2)", version="2") == [("TM213", "unsafe")]
 
@@ -185,6 +190,9 @@ def test_data_of_other_things_is_left_alone(version):
             return node.firstChild.data
         def unpack(sequence):
             return sequence.data.size(0), sequence.batch_sizes
+        def images(loader, train_set):
+            mnist = loader.dataset
+            return loader.dataset.data.float().numpy(), mnist.data.float(), train_set.data.cuda()
         args = argparse.ArgumentParser().parse_args()
         print(args.data[0], torch.utils.data, scipy.sparse.eye(2).data[0], Batch(2).data.size())
         print(datasets.MNIST('.').data.float())

@@ -137,3 +137,10 @@ def test_a_class_that_is_applied_is_new_style():
         found("class Copy(torch.autograd.Function):\n    def forward(ctx, a):\n        return a + 0\nCopy.apply(x)\n")
         == []
     )
+
+
+def test_methods_that_already_call_their_instance_ctx_go_on_doing_so():
+    source = SCALE.replace("        super(Scale, self).__init__()\n", "").replace("self", "ctx")
+    after = migrated(f"import torch\n{source}Scale(2)(a, b).backward()\n")
+    assert "self" not in after
+    assert run(after)["a"].grad.item() == 3

@@ -174,3 +174,39 @@ def test_a_loop_can_still_delete_the_keys_that_it_visits():
     """)
     assert run_snippet(after)["table"] == {"net_a": 2, "net_b": 3}
     assert "in table.items()" in after
+
+
+def test_a_module_is_not_made_relative_because_another_folder_imports_its_namesake():
+    files = {
+        "train/main.py": "import torch\nfrom model import width\n",
+        "train/model.py": "width = 3\n",
+        "serve/__init__.py": "",
+        "serve/main.py": "import torch\nfrom model import width\n",
+        "serve/model.py": "from layers import width\n",
+        "serve/layers.py": "width = 3\n",
+    }
+    assert migrated(files, version="0.3") == files
+
+
+def test_a_module_that_its_package_imports_through_a_neighbour_is_made_relative():
+    files = {
+        "main.py": "import torch\nfrom net import model\n",
+        "net/__init__.py": "",
+        "net/model.py": "from blocks import width\n",
+        "net/blocks.py": "from layers import width\n",
+        "net/layers.py": "width = 3\n",
+    }
+    assert [finding.path for finding in findings(files, version="0.3")] == ["net/model.py", "net/blocks.py"]
+
+
+def test_a_module_that_is_also_a_script_is_made_relative_only_on_request():
+    files = {
+        "main.py": "import torch\nimport net.model\n",
+        "net/__init__.py": "",
+        "net/model.py": "from layers import width\nif __name__ == '__main__':\n    print(width)\n",
+        "net/layers.py": "width = 3\n",
+    }
+    assert "TM007" in migrated(files, version="0.3")["net/model.py"]
+    assert migrated(files, version="0.3", unsafe=True)["net/model.py"] == files["net/model.py"].replace(
+        "from ", "from ."
+    )

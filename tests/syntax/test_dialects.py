@@ -31,6 +31,8 @@ def result(source):
         ("r = 0\nfor i in 1, 2:\n    if i > 1:\n\tr += 1\n\tr += 2\n    r += 4", 11),
         ("if 1:\n        a = 1\n\tr = '''\n\tx\n        y'''", "\n\tx\n        y"),
         (r"r = ur'\d+'", "\\d+"),
+        (r"r = 'C:\Users\\user\New\up'  # \U", r"C:\Users\user\New\up"),
+        (r"r = 'X\U' + r'\U' + u'\u0041'", r"X\U\UA"),
         (r'''r = UR"\d\u00e9\\u00e9\"'"''', "\\d\u00e9\\\\u00e9\\\"'"),
         ("r = ur'''\\u0041\\\n\\n'''", "A\\\n\\n"),
         ("r = ur'a' + \"ur'b'\"", "aur'b'"),

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
-from torch_migrate_codemods.analysis.ir.terms import Imported, LoweredFile, Op, Scope, Statement, Term
+from torch_migrate_codemods.analysis.ir.terms import LoweredFile, Op, Scope, Statement, Term
 from torch_migrate_codemods.analysis.program import Analysis
+from torch_migrate_codemods.syntax.parse import ParseError
 from torch_migrate_codemods.torch_model.version import TODAY, Version
 
 Expression = ast.AST | Term
@@ -28,7 +29,9 @@ class SourceQuestions:
         """The file's text and syntax tree."""
         self.parent = self.document.parent
         self.version = analysis.version_of(path)
-        """The torch that the file was written for."""
+        """The torch that the file was written for. Where that is in doubt, a rule also runs with the oldest."""
+        self.newest_version = self.version
+        """The newest torch that it may have been written for."""
         self.target = target
         """The torch that it has to run on."""
         self.uses_torch = self.version.has_variables or _TORCH.search(self.document.text) is not None
@@ -132,6 +135,16 @@ class SourceQuestions:
         """Whether an absolute import in this file would find one of the project's modules."""
         return bool(self._files.resolve(self.document.path, 0, dotted))
 
-    def imports_in(self, path: str) -> list[Imported]:
-        """The imports of any file of the project."""
-        return [term.imported for term in self._files.lowered(path).terms if term.op is Op.IMPORT]
+    def imports_in(self, path: str) -> Iterator[tuple[str, bool]]:
+        """The project's modules that any file imports, each with whether the import goes through a package."""
+        try:
+            document = self._files.document(path)
+        except ParseError:
+            return
+        named = [(0, alias.name) for node in document.nodes(ast.Import) for alias in node.names]
+        for node in document.nodes(ast.ImportFrom):
+            named += [(node.level, f"{node.module or ''}.{alias.name}".lstrip(".")) for alias in node.names]
+            named.append((node.level, node.module or ""))
+        for level, dotted in named:
+            if module := self._files.resolve(path, level, dotted):
+                yield module, level > 0 or "." in dotted

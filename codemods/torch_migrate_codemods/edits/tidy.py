@@ -1,4 +1,4 @@
-"""Remove the code that a pass of fixes made needless: `x = x`, `a if c else a`, an unused import."""
+"""Remove the code that a pass of fixes made needless: `x = x`, `a if c else a`, `else: pass`, an import."""
 
 import ast
 import re
@@ -26,6 +26,7 @@ _ANNOTATIONS: dict[type[ast.AST], str] = {
 def tidied(before: Document, after: Document, is_exported: Callable[[str], bool]) -> Document:
     """Clean up `after`, which fixes made from `before`. `is_exported` tells whether other files use an import."""
     after = edited(after, _leftovers(before, after))
+    after = edited(after, _emptied_branches(before, after))
     return edited(after, _orphaned_imports(before, after, is_exported))
 
 
@@ -63,6 +64,14 @@ def _leftovers(before: Document, after: Document) -> Iterator[Edit]:
                     yield replace(loop, "list({})", items)
 
 
+def _emptied_branches(before: Document, after: Document) -> Iterator[Edit]:
+    """Edits that remove the branches in which the fixes left only a `pass`. One that the author wrote stays."""
+    own = {before.origin(node.lineno) for node in before.nodes(ast.Pass)}
+    for node in after.nodes(ast.Pass):
+        if after.origin(node.lineno) not in own and isinstance(after.parent(node), ast.If):
+            yield _remove_with_branch(node, after)
+
+
 def _is_bound(name: str, document: Document) -> bool:
     stored = (node.id for node in document.nodes(ast.Name) if isinstance(node.ctx, ast.Store))
     return name in stored or any(node.arg == name for node in document.nodes(ast.arg))
@@ -74,7 +83,7 @@ def _self_assignment(node: ast.Assign, document: Document) -> Edit | None:
         return None
     target, value = node.targets[0], node.value
     if same_code(target, value) and is_pure(value):
-        return _remove_with_branch(node, document)
+        return remove(node)
     if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple) and len(target.elts) == len(value.elts):
         return _without_idle_pairs(target, value)
     return None

@@ -15,7 +15,8 @@ from torch_migrate_codemods.syntax.dialects import NOT_CODE
 from torch_migrate_codemods.syntax.errors import ParseError
 
 _SYNTAX_FIXERS = ("except", "exec", "raise", "ne", "repr", "numliterals", "paren", "tuple_params")
-_RAW_UNICODE = re.compile(rf"""(\b[uU][rR](?=["']))?({NOT_CODE})""")
+_PREFIXED = re.compile(rf"""(\b[bBrRuU]{{1,2}}(?=["']))?({NOT_CODE})""")
+_NO_ESCAPE = re.compile(r"\\\\|\\(?=u(?![\da-fA-F]{4})|U(?![\da-fA-F]{8})|N(?!\{))")
 _INDENT = re.compile(rf"(?m){NOT_CODE}|^([ \t]+)(?=\S)")
 _TAB_WIDTH = 8
 _RAW_ESCAPES = {"u": r"\u", "U": r"\U", "\\": "\\" * 4, "'": r"\\\'", '"': r"\\" + '\\"', "\n": r"\\\n" + "\\\n"}
@@ -42,7 +43,7 @@ def _tool() -> Any:
 
 def convert(text: str) -> str:
     """The text in Python 3 syntax."""
-    text = _RAW_UNICODE.sub(lambda match: _from_raw_unicode(match[2]) if match[1] else match[0], text)
+    text = _PREFIXED.sub(_with_same_escapes, text)
     # bowler drops an edit on a last line that has no newline.
     padding = "" if text.endswith("\n") else "\n"
     tool = _tool()
@@ -56,6 +57,14 @@ def convert(text: str) -> str:
         context = getattr(failures[0], "context", None)
         raise ParseError(context[1][0] if context else 1, "invalid syntax")
     return str(tree).removesuffix(padding)
+
+
+def _with_same_escapes(match: re.Match[str]) -> str:
+    r"""A string in Python 3 syntax. In a plain one, as in `"C:\Users"`, `\U` began no escape."""
+    prefix, quoted = match.groups("")
+    if prefix.lower() == "ur":
+        return _from_raw_unicode(quoted)
+    return match[0] if prefix or quoted.startswith("#") else _NO_ESCAPE.sub(lambda _: "\\" * 2, quoted)
 
 
 def _from_raw_unicode(quoted: str) -> str:

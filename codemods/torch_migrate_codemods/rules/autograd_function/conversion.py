@@ -28,7 +28,8 @@ class Conversion:
     def __init__(self, old: OldFunction, sites: list[Site]) -> None:
         self.old, self.sites, self.document = old, sites, old.ctx.document
         self.settings_lead = old.settings_lead(sites)
-        self.context = "self" if re.search(r"\bctx\b", self.document.source(old.node)) else "ctx"
+        others = (method for method in old.methods.values() if method.args.args[0].arg != "ctx")
+        self.context = "self" if any(re.search(r"\bctx\b", self.document.source(each)) for each in others) else "ctx"
 
     def edits(self) -> Iterator[Edit]:
         methods = self.old.methods

@@ -49,4 +49,6 @@ def data_resize(node: ast.Attribute, ctx: RuleContext) -> Violation | None:
     elif saver := ctx.pending_saver(data.tensor, data.user):
         choices = "make a new tensor instead: a pending backward may read this one"
         return Violation(node, message, manual(choices), {"may be saved for backward": saver})
-    return Violation(node, message, safe_if(data.is_proven and is_old, f"call `{method}` on the tensor itself", *edits))
+    # Where its result is used, the call works as it is, and would raise on a tensor that turns out to have a graph.
+    is_sure = data.is_proven and is_old and (isinstance(statement, ast.Expr) or value.lacks_graph)
+    return Violation(node, message, safe_if(is_sure, f"call `{method}` on the tensor itself", *edits))

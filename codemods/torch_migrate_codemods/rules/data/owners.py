@@ -1,6 +1,7 @@
 """Tell a tensor's `.data` from other attributes of that name."""
 
 import ast
+import re
 
 from torch_migrate_codemods.rule_api import (
     MODULE_ATTRIBUTE,
@@ -16,6 +17,7 @@ from torch_migrate_codemods.rule_api import (
 
 _PACKERS = ("PackedSequence", "pack_padded_sequence", "pack_sequence")
 _RECURRENT = ("torch.nn.GRU", "torch.nn.LSTM", "torch.nn.RNN")
+_DATASET = re.compile(r"(?i)(\w*_)?(data|dev|test|train|training|val|valid|validation)_?set\d*")
 _OTHER_OWNERS = Is.OBJECT | Is.ARRAY | Is.MODULE
 
 
@@ -28,6 +30,8 @@ def is_on_tensor(node: ast.Attribute, ctx: RuleContext) -> bool | None:
         return None
     if owner.may(Is.TENSOR) and not owner.may(_OTHER_OWNERS | Is.UNKNOWN):
         return True
+    if not owner.may(Is.TENSOR) and _is_called_a_dataset(node.value, ctx):
+        return None
     if ctx.version.has_variables:
         return _is_on_variable(node, ctx)
     if owner.may(Is.FROM_TENSOR) and MODULE_ATTRIBUTE.fullmatch(identifier(node.value)):
@@ -54,6 +58,11 @@ def _is_on_variable(node: ast.Attribute, ctx: RuleContext) -> bool | None:
     if (is_first and is_computed) or _is_used_as_tensor(node, ctx):
         return not _names_class_with_data(ctx)
     return False if is_first else None
+
+
+def _is_called_a_dataset(owner: ast.expr, ctx: RuleContext) -> bool:
+    """A data set keeps its samples in a `data` that is used just as a tensor's is, as in `loader.dataset.data`."""
+    return any(_DATASET.fullmatch(term.name) for term in (ctx.term(owner), *ctx.origins(owner)))
 
 
 def _is_first_item(node: ast.Attribute, ctx: RuleContext) -> bool:

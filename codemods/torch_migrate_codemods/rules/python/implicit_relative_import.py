@@ -1,8 +1,21 @@
 import ast
 import posixpath
 import sys
+from collections.abc import Iterator
 
-from torch_migrate_codemods.rule_api import Edit, RuleContext, Stage, Symptom, Violation, manual, replace, rule, safe
+from torch_migrate_codemods.rule_api import (
+    Edit,
+    RuleContext,
+    Stage,
+    Symptom,
+    Violation,
+    manual,
+    module_of,
+    replace,
+    rule,
+    safe,
+    unsafe,
+)
 from torch_migrate_codemods.rules.guards import is_guarded
 from torch_migrate_codemods.rules.python.dialect import is_python2, may_be_python2
 
@@ -18,7 +31,8 @@ def implicit_relative_import(node: ast.Import | ast.ImportFrom, ctx: RuleContext
     """Inside a package, Python 2 looked for `import utils` beside the importing file first.
 
     The rule applies to the modules of an old project that something imports through their package. Scripts, which
-    still find their neighbours, are left alone, and so are files that extend `sys.path`.
+    still find their neighbours, are left alone, and so are files that extend `sys.path`. For a module that is also a
+    script, the fix is unsafe: it must then be run with `python -m`.
 
     Before:
         # models/__init__.py
@@ -41,9 +55,13 @@ def implicit_relative_import(node: ast.Import | ast.ImportFrom, ctx: RuleContext
     if sibling is None or not _was_relative(node, ctx):
         return None
     message = f"Python 3 does not look for `{sibling}` beside this file"
-    if edit := _explicit(node, ctx):
-        return Violation(node, message, safe("import it from `.`", edit))
-    return Violation(node, message, manual("write `from . import name`, or import it by its full name"))
+    edit = _explicit(node, ctx)
+    if edit is None:
+        return Violation(node, message, manual("write `from . import name`, or import it by its full name"))
+    if "__main__" in ctx.document.text:
+        fix = unsafe("import it from `.`, and run this file with `python -m`", edit)
+        return Violation(node, message, fix, fades=True)
+    return Violation(node, message, safe("import it from `.`", edit))
 
 
 def _is_sibling(module: str, ctx: RuleContext) -> bool:
@@ -62,20 +80,31 @@ def _is_sibling(module: str, ctx: RuleContext) -> bool:
 
 def _was_relative(node: ast.stmt, ctx: RuleContext) -> bool:
     text = ctx.document.text
-    if "__main__" in text or "absolute_import" in text or "sys.path" in text or is_guarded(node, ctx):
+    if "absolute_import" in text or "sys.path" in text or is_guarded(node, ctx):
         return False
-    if not may_be_python2(ctx):
-        return False
-    folder, name = posixpath.split(ctx.document.path.removesuffix(".py"))
-    if name == "__init__":
-        return True
-    return any(
-        posixpath.dirname(path) != folder or path.endswith("__init__.py") or imported.level
-        for path in ctx.files_mentioning(name)
-        if path != ctx.document.path
-        for imported in ctx.imports_in(path)
-        if name in (imported.module.rpartition(".")[2], imported.member)
-    )
+    return may_be_python2(ctx) and _is_imported_through_package(ctx)
+
+
+def _is_imported_through_package(ctx: RuleContext) -> bool:
+    """Whether an import leads to this file by way of its package, directly or through its neighbours."""
+    paths = [ctx.document.path]
+    for path in paths:
+        if posixpath.basename(path) == "__init__.py":
+            return True
+        for importer, names_package in _importers(path, ctx):
+            if names_package:
+                return True
+            if posixpath.dirname(importer) == posixpath.dirname(path) and importer not in paths:
+                paths.append(importer)
+    return False
+
+
+def _importers(path: str, ctx: RuleContext) -> Iterator[tuple[str, bool]]:
+    """Each other file that imports this one, and whether it does so through a package."""
+    module = module_of(path)
+    for other in ctx.files_mentioning(posixpath.basename(module)):
+        if other != path:
+            yield from ((other, is_qualified) for imported, is_qualified in ctx.imports_in(other) if imported == module)
 
 
 def _explicit(node: ast.Import | ast.ImportFrom, ctx: RuleContext) -> Edit | None:

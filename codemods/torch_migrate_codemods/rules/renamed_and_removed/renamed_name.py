@@ -67,7 +67,9 @@ def renamed_name(node: Reference, ctx: RuleContext) -> Violation | None:
     Reported:
         parts = nn.Container(encoder=model)
     """
-    violation = MOVES.finding(node, ctx) or (ACTIVATIONS.finding(node, ctx) if ctx.version < FIRST_CURRENT else None)
+    violation = MOVES.finding(node, ctx)
+    if violation is None and ctx.newest_version < FIRST_CURRENT:
+        return ACTIVATIONS.finding(node, ctx)
     if violation and ctx.qualified(node) == _CONTAINER and not _is_container_plain(ctx):
         choices = "use `nn.ModuleDict` for children passed by keyword, and `nn.Module` as a base class"
         return replace(violation, fix=manual(choices))
