@@ -96,9 +96,9 @@ class ValueQuestions(OrderQuestions):
         """The operands of an expression that works element by element; none for any other."""
         return elementwise.elementwise_operands(self._analysis.calls, self.term(expression))
 
-    def final_uses(self, tensor: Expression) -> Reach:
-        """Follow a tensor through elementwise operations, which are left out of the uses."""
-        return elementwise.final_uses(self._analysis.calls, self.term(tensor))
+    def final_uses(self, tensor: Expression, *, as_floats: bool = False) -> Reach:
+        """Follow a tensor through elementwise operations; with `as_floats`, through no comparison and no cast."""
+        return elementwise.final_uses(self._analysis.calls, self.term(tensor), as_floats=as_floats)
 
     def trace_back(self, start: Expression, back: Callable[[Term], list[Term]]) -> Iterator[Term]:
         """`start`, its `sources` at any distance, and the terms that `back` leads to from any of them."""

@@ -14,6 +14,8 @@ from torch_migrate_codemods.torch_model.version import Version
 
 NAMES_FILE = "recorded_names.txt"
 TENSOR = "torch.Tensor"
+_WRAPPED = "m"
+"""A module such as `torch.backends.cudnn` stands in for the one under this name, whose members it does not list."""
 _CLASS = re.compile(r"\._?[A-Z]")
 _DOTTED = re.compile(r"torch(?<!\wtorch)(?:\.\w+)+")
 """A pattern that starts with plain text is found many times as fast as one that starts with `\\b`."""
@@ -64,7 +66,7 @@ def missing(dotted: str, release: Version, *, is_module: bool = False) -> Missin
         if module not in _lines() or part.startswith("__"):
             return None
         turns = _turns(module).get(part, ())
-        if not turns and not is_complete(module):
+        if not turns and (not is_complete(module) or _WRAPPED in _turns(module)):
             return None
         module = f"{module}.{part}"
         if (passed := bisect_right(turns, release)) % 2 == 0:

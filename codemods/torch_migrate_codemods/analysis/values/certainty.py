@@ -54,10 +54,21 @@ def _tensor_conditions(term: Term, values: ValueInference) -> tuple[Quantifier, 
         and not calls.targets(term)
     ):
         return _ALWAYS
+    if term.is_parameter and _takes_other_things(term, values):
+        return _NEVER
     is_tested = term.op is Op.NARROW and not term.args[1].is_constant(None)
     if not is_tested and (sources := calls.feeds(term)):
         return all, sources
     return _NEVER if value.may(Is.UNKNOWN) else _ALWAYS
+
+
+def _takes_other_things(parameter: Term, values: ValueInference) -> bool:
+    """Whether code outside the project may pass something else than the tensors that the project passes."""
+    function = parameter.scope
+    annotation = function.parameters[parameter.label].annotation
+    if annotation is None:
+        return bool(values.objects.handovers(function))
+    return not values.calls.is_closed(function) and not values.types.instance_of(annotation).only(Is.TENSOR | Is.NONE)
 
 
 def _was_used_as_tensor(read: Term) -> bool:

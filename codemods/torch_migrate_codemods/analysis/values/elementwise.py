@@ -6,9 +6,10 @@ from torch_migrate_codemods.analysis.ir.terms import Op, Term
 from torch_migrate_codemods.analysis.resolve.calls import Calls
 from torch_migrate_codemods.analysis.resolve.flow import Reach, Use, follow
 from torch_migrate_codemods.torch_model.names import VARIABLE
-from torch_migrate_codemods.torch_model.rows import Effect, Rank
+from torch_migrate_codemods.torch_model.rows import Dtype, Effect, Rank
 
 _MAX_STEPS = 300
+_KEEP_FLOATS = (Dtype.SAME, Dtype.PROMOTE, Dtype.ARITHMETIC, Dtype.FLOAT)
 _ELEMENTWISE = (Effect.POINTWISE, Effect.CONVERT, Effect.DETACH, Effect.COMPARE)
 
 
@@ -37,12 +38,21 @@ def origins(calls: Calls, start: Term, back: Callable[[Term], list[Term]]) -> It
                 found.append(source)
 
 
-def final_uses(calls: Calls, start: Term) -> Reach:
-    """Follow a tensor through elementwise operations, which are left out of the uses."""
+def final_uses(calls: Calls, start: Term, *, as_floats: bool = False) -> Reach:
+    """Follow a tensor through elementwise operations, which are left out of the uses.
+
+    With `as_floats`, only through those that give floats for floats.
+    """
 
     def is_passed_on(use: Use) -> bool:
-        return not use.nesting and use.operand in elementwise_operands(calls, use.user)
+        is_elementwise = not use.nesting and use.operand in elementwise_operands(calls, use.user)
+        return is_elementwise and not (as_floats and _may_leave_floats(calls, use.user))
 
     reach = follow(calls, [start], lambda use: [use.user] if is_passed_on(use) else [])
     reach.uses = [use for use in reach.uses if not is_passed_on(use)]
     return reach
+
+
+def _may_leave_floats(calls: Calls, term: Term) -> bool:
+    operation = calls.operation(term)
+    return operation.row.dtype not in _KEEP_FLOATS if operation else term.is_comparison

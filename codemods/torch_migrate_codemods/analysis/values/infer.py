@@ -51,7 +51,7 @@ def _is_not_none(term: Term) -> bool:
 class ValueInference(OperatorInference):
     def __init__(self, aliases: Aliases) -> None:
         super().__init__(aliases.calls)
-        self.aliases, self._types = aliases, Types(self.objects)
+        self.aliases, self.types = aliases, Types(self.objects)
         solver = self.store.solver(place, is_monotone=False)  # A use or a test can remove a flag.
         self._values: RecursiveQuery[Term, Value] = self.store.recursive(solver, self._evaluate, NOTHING)
         self._items: SettledQuery[Term, Value] = self.store.settled(solver, self._find_items)
@@ -201,7 +201,7 @@ class ValueInference(OperatorInference):
         passed = join(map(self.value, given or [parameter.default] if parameter.default else given))
         if function.name == "forward" and list(function.parameters).index(term.label) == 1:
             passed |= join([self._staged_input(function, call) for call in self.calls.staged_by(function)])
-        declared = self._types.instance_of(parameter.annotation) if parameter.annotation else UNKNOWN
+        declared = self.types.instance_of(parameter.annotation) if parameter.annotation else UNKNOWN
         if declared != UNKNOWN and passed.may(Is.UNKNOWN):
             passed = passed.with_flags(declared.flags & KINDS, without=Is.UNKNOWN)
         if given and self.calls.is_closed(function):
@@ -234,12 +234,12 @@ class ValueInference(OperatorInference):
 
     def _narrowed(self, test: Narrowing) -> Value:
         before = self.value(test.args[0])
-        value = self._types.narrowed(test, before)
+        value = self.types.narrowed(test, before)
         if test.holds or test.tested.is_constant(None):
             return value
         if before.flags and not value.flags and self._is_assumed(test):
             value = UNKNOWN
-        return value if self._types.always_passing(test) & Is.TENSOR else self._as_used(test, value)
+        return value if self.types.always_passing(test) & Is.TENSOR else self._as_used(test, value)
 
     def _is_assumed(self, test: Narrowing) -> bool:
         """Whether the tested variable is a parameter that callers outside the project may pass anything for."""

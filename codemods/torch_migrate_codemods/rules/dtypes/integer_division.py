@@ -112,7 +112,7 @@ def _is_written_to_integers(node: Division, ctx: RuleContext) -> bool:
 
 
 def _is_used_as_index(node: Division, ctx: RuleContext) -> bool:
-    return any(_is_index(use, ctx) for use in ctx.final_uses(node).uses)
+    return any(_is_index(use, ctx) for use in ctx.final_uses(node, as_floats=True).uses)
 
 
 def _is_index(use: Use, ctx: RuleContext) -> bool:
@@ -123,8 +123,6 @@ def _is_index(use: Use, ctx: RuleContext) -> bool:
     if user.is_subscript:
         return use.is_index and not use.nesting and ctx.value(user.owner).is_like_tensor
     operation = ctx.operation(user)
-    return operation is not None and use.operand in (
-        *operation.given("index"),
-        *operation.given("size"),
-        *operation.given("pad"),
-    )
+    if operation is None or operation.may_take_data:
+        return False
+    return any(use.operand in operation.given(parameter) for parameter in ("index", "pad", "size"))

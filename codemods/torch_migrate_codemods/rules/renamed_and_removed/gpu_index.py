@@ -55,7 +55,13 @@ def _may_be_on_gpu(index: Term, ctx: RuleContext) -> bool:
 def _ends(tensor: Term, ctx: RuleContext) -> list[Term]:
     """The terms that decide a tensor's device, and those behind which it cannot be traced."""
     traced = ctx.trace_back(tensor, lambda term: _same_device(term, ctx))
-    return [term for term in traced if not (ctx.sources(term) or _same_device(term, ctx))]
+    return [term for term in traced if _is_buffer(term) or not (ctx.sources(term) or _same_device(term, ctx))]
+
+
+def _is_buffer(term: Term) -> bool:
+    """Whether it registers a buffer, which goes wherever its module is moved."""
+    calls = term.scope.calls if term.is_attribute_store else []
+    return any(call.method == "register_buffer" and term.stored in call.arguments for call in calls)
 
 
 def _same_device(term: Term, ctx: RuleContext) -> list[Term]:
