@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.support import fixed, found, run_snippet
+from tests.support import findings, fixed, found, run_snippet
 from torch_migrate_codemods.torch_model import recorded
 from torch_migrate_codemods.torch_model.version import Version
 
@@ -67,3 +67,26 @@ def test_what_a_module_passes_on_to_the_one_that_it_wraps_is_not_missing(module)
     release = Version.parse(".".join(torch.__version__.split(".")[:2]))
     assert [name for name in dir(module.m) if recorded.missing(f"{module.__name__}.{name}", release)] == []
     assert found("number = torch.backends.cudnn.version()\n", version="2") == []
+
+
+def test_a_public_function_of_a_package_may_be_given_a_number():
+    source = "import torch\ndef among(wanted):\n    return torch.tensor(wanted)\namong(torch.ones(2))\n"
+    [finding] = findings({"lib/__init__.py": "", "lib/sets.py": source})
+    assert (finding.rule.code, finding.safety.value) == ("TM221", "unsafe")
+
+
+def test_an_attribute_that_is_read_just_after_it_is_stored_is_no_carried_state():
+    snippet = """
+        class Tap(nn.Module):
+            def __init__(self, body):
+                super().__init__()
+                self.body = body
+            def forward(self, x):
+                self.features = self.body(x)
+                return self.features * 2
+        net = Tap(Tap(model))
+        for _ in range(2):
+            net(x).sum().backward()
+    """
+    run_snippet(snippet)
+    assert found(snippet, version="2", select=["TM411"]) == []

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from torch_migrate_codemods.analysis.autograd.training_loops import TrainingLoop, TrainingLoops, retains_graph
 from torch_migrate_codemods.analysis.ir.conditions import is_for_evaluation
-from torch_migrate_codemods.analysis.ir.control_flow import can_be_skipped, precedes
+from torch_migrate_codemods.analysis.ir.control_flow import can_be_skipped, has_path, precedes
 from torch_migrate_codemods.analysis.ir.terms import Op, Scope, Statement, Term
 from torch_migrate_codemods.analysis.resolve.flow import GETTERS, Flow, Use
 from torch_migrate_codemods.analysis.resolve.places import STORES, access_path
@@ -33,6 +33,11 @@ def _is_read(term: Term) -> bool:
 
 def _reads_from(sources: list[Term], store: Term) -> bool:
     return store in sources or (store.op is Op.SET_ITEM and store.args[-1] in sources)
+
+
+def _can_come_first(read: Term, stores: list[Term]) -> bool:
+    """Whether a call of the function can get to a read without one of its own stores."""
+    return has_path(read.scope.entry, [read], [store for store in stores if store.scope is read.scope])
 
 
 class CarriedState(Queries):
@@ -199,6 +204,7 @@ class CarriedState(Queries):
         """Whether an iteration can read what the previous one stored, with no assignment first, into the backward."""
         order, start = self.loops.order, training.loop.iteration_start if training.loop else training.point.scope.entry
         reads = [read for read in self._reads_of(writers) if self.loops.runs(training, read)]
+        reads = [read for read in reads if training.holds(read) or _can_come_first(read, writers)]
         if not all(map(self._feeds_itself, writers)):
             # A store that may come first is taken to, even if it is in a branch.
             first = min(writers, key=lambda store: store.order)

@@ -66,9 +66,11 @@ def _takes_other_things(parameter: Term, values: ValueInference) -> bool:
     """Whether code outside the project may pass something else than the tensors that the project passes."""
     function = parameter.scope
     annotation = function.parameters[parameter.label].annotation
+    if values.calls.is_closed(function):
+        return False
     if annotation is None:
-        return bool(values.objects.handovers(function))
-    return not values.calls.is_closed(function) and not values.types.instance_of(annotation).only(Is.TENSOR | Is.NONE)
+        return function.name != "forward"
+    return not values.types.instance_of(annotation).only(Is.TENSOR | Is.NONE)
 
 
 def _was_used_as_tensor(read: Term) -> bool:
