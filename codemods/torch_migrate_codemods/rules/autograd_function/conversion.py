@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from torch_migrate_codemods.rule_api import (
     Edit,
+    Is,
     Joined,
     Lib,
     add_items,
@@ -94,7 +95,10 @@ class Conversion:
             return add_items(result, nones, first=self.settings_lead)
         inputs = self.old.methods["forward"].args
         before = after = ""
-        if len(inputs.args) > 2 or inputs.vararg:  # With several inputs, the value is a sequence of gradients.
+        is_sequence = self.old.ctx.value(result).only(Is.CONTAINER)
+        if (
+            is_sequence or len(inputs.args) > 2 or inputs.vararg
+        ):  # With several inputs, the value is a sequence of gradients.
             before, after = ("*", "") if isinstance(result, ast.Name | ast.Call) else ("*(", ")")
         if self.settings_lead:
             return surround(result, ", ".join([*nones, before]), after)

@@ -55,6 +55,9 @@ def instance_function(node: ast.ClassDef, ctx: RuleContext) -> Violation | None:
     is_static = [forward.is_decorated("staticmethod") or forward.is_decorated("classmethod") for forward in forwards]
     if all(is_static) or _is_applied(scope, ctx):
         return None
+    takes_context = all(next(iter(forward.parameters), "") == "ctx" for forward in forwards)
+    if takes_context and not any(_is_instantiated(cls, ctx) for cls in family):
+        return None  # Its `apply` is called out of sight.
     message, advice = f"`{node.name}` is an old-style Function, which now raises", "make its methods static"
     methods = {part.name: part for part in node.body if isinstance(part, ast.FunctionDef)}
     with contextlib.suppress(Obstacle):
@@ -92,4 +95,13 @@ def _methods(cls: Scope, name: str) -> list[Scope]:
 
 def _is_applied(cls: Scope, ctx: RuleContext) -> bool:
     """Whether the project calls its `apply`. That works without `@staticmethod`, so the class is new-style."""
-    return any(term.is_attribute and ctx.names_scope(term.owner, cls) for term in ctx.terms_named("apply"))
+    for owner in (term.owner for term in ctx.terms_named("apply") if term.is_attribute):
+        is_own = owner.scope.owner is cls and owner.source.is_parameter and owner.name in ("cls", "self")
+        if is_own or ctx.names_scope(owner, cls) or cls in ctx.objects(owner) or cls in ctx.classes_of(owner):
+            return True
+    return False
+
+
+def _is_instantiated(cls: Scope, ctx: RuleContext) -> bool:
+    calls = (term.call for name in ctx.spellings(cls.name) for term in ctx.terms_named(name) if term.call)
+    return any(ctx.names_scope(call.callee, cls) for call in calls)

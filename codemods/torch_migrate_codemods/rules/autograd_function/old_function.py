@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from torch_migrate_codemods.rule_api import RuleContext, Scope, Term, identifier, is_literal, is_spread
+from torch_migrate_codemods.rule_api import RuleContext, Scope, Term, identifier, is_literal, is_pure, is_spread
+
+_CONTAINERS = (ast.Dict, ast.DictComp, ast.List, ast.ListComp, ast.Set, ast.SetComp)
 
 
 class Obstacle(Exception):
@@ -45,6 +47,9 @@ class OldFunction:
         """Raise an Obstacle unless the constructor can become part of `forward`."""
         if extra := self.methods.keys() - {"__init__", "forward", "backward"}:
             raise Obstacle(f"it has a method `{min(extra)}`")
+        on_class = self.scope.bindings.keys() - self.methods.keys()
+        if len(self.node.bases) > 1 or on_class & _reads(self.node):
+            raise Obstacle("a context lacks the attributes of its class")
         document = self.ctx.document
         for method in self.methods.values():
             signature = method.args
@@ -73,7 +78,9 @@ class OldFunction:
         if not self.ctx.sees_every_use(self.node.name):
             raise Obstacle("more files mention it than can be analysed together")
         mentions = (term for name in self.ctx.spellings(self.node.name) for term in self.ctx.terms_named(name))
-        uses = (t for t in mentions if (t.is_variable or t.is_attribute) and self.ctx.names_scope(t, self.scope))
+        uses = [t for t in mentions if (t.is_variable or t.is_attribute) and self.ctx.names_scope(t, self.scope)]
+        if any(use.call and use.scope.owner is self.scope for use in uses):
+            raise Obstacle("it calls itself")
         return [self._site(use) for use in uses if use.scope.owner is not self.scope]
 
     def _site(self, use: Term) -> Site:
@@ -94,10 +101,13 @@ class OldFunction:
         reach = self.ctx.follow(instance)
         if any(not use.user.is_call or use.is_receiver for use in reach.uses if not use.nesting):
             raise Obstacle(f"the instance made at {where} is more than called")
+        parts = (part for statement in self.setup for part in ast.walk(statement))
+        if not all(map(is_pure, self.setup)) or any(isinstance(part, _CONTAINERS) for part in parts):
+            raise Obstacle(f"the instance made at {where} would build its state anew in each call")
         initial = {t.attr for s in self.setup if not is_literal(getattr(s, "value", s), None) for t in _stores(s)}
         changed = {t.attr for name, method in self.methods.items() if name != "__init__" for t in _stores(method)}
-        if initial & changed:
-            raise Obstacle(f"the instance made at {where} keeps `{min(initial & changed)}` between calls")
+        if kept := changed & (initial | _read_first(self.methods["forward"])):
+            raise Obstacle(f"the instance made at {where} keeps `{min(kept)}` between calls")
 
     def _arguments(self, call: ast.Call, where: str) -> list[ast.expr | str]:
         defaults = self.methods["__init__"].args.defaults if self.settings else []
@@ -127,3 +137,17 @@ def _names(node: ast.AST) -> Iterator[ast.Name]:
 
 def _stores(node: ast.AST) -> Iterator[ast.Attribute]:
     return (part for part in ast.walk(node) if isinstance(part, ast.Attribute) and isinstance(part.ctx, ast.Store))
+
+
+def _reads(node: ast.AST) -> set[str]:
+    return {part.attr for part in ast.walk(node) if isinstance(part, ast.Attribute) and isinstance(part.ctx, ast.Load)}
+
+
+def _read_first(method: ast.FunctionDef) -> set[str]:
+    """The attributes that a method can read before it has set them."""
+    read: set[str] = set()
+    stored: set[str] = set()
+    for statement in method.body:
+        read |= _reads(statement) - stored
+        stored |= {target.attr for target in _stores(statement) if isinstance(statement, ast.Assign)}
+    return read
