@@ -5,12 +5,15 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from torch_migrate_codemods.rule_api import RuleContext, module_of
+from torch_migrate_codemods.rule_api import RuleContext, Term, module_of
 
 _PYTHON2_NAME = re.compile(r"^[^#\n]*(?:(?<![\w.])(?:xrange|raw_input)\(|\bbasestring\b|\.has_key\()", re.MULTILINE)
 _PRINT_STATEMENT = re.compile(r"""^[ \t]*print(?:[ \t]+['"]|[ \t]*>>)""", re.MULTILINE)
+_PRINT_TO_FILE = re.compile(r"\s*print\s*>>")
+"""Python 3 compiles this, and raises only where it runs."""
 _FOR_BOTH = re.compile(
-    r"\b(?:six|past|builtins|version_info|NameError)\b|\b(?:xrange|raw_input|basestring) *=|import \*|\bdef has_key\b"
+    r"\b(?:six|past|builtins|version_info|NameError)\b|\b(?:xrange|raw_input|basestring) *=|import \*"
+    r"|\b(?:def|import\b[^#\n]*) (?:xrange|raw_input|basestring|has_key)\b"
 )
 _PYTHON2_BUILTINS = frozenset({"basestring", "has_key", "raw_input", "xrange"})
 _PYTHON3_ONLY = (ast.JoinedStr, ast.AnnAssign, ast.NamedExpr, ast.Nonlocal, ast.YieldFrom, ast.AsyncFunctionDef)
@@ -33,6 +36,26 @@ def is_python2(ctx: RuleContext) -> bool:
             return False  # The name is only in a string.
     # A file that needs Python 3 ran on it, whatever is left of Python 2 on a path that it never took.
     return not any(map(document.nodes, _PYTHON3_ONLY)) and not stays_on_python2(ctx)
+
+
+def ran_on_python2(term: Term, ctx: RuleContext) -> bool:
+    """Whether Python 3 cannot have run a term. A builtin that is left on a path which it never took proves nothing."""
+    if not is_python2(ctx):
+        return False
+    lines = dict(enumerate(ctx.text_of(ctx.document.path).split("\n"), 1))
+    if any(not _PRINT_TO_FILE.match(lines.get(number, "")) for number in ctx.document.python2_lines):
+        return True
+    names = map(ctx.term, ctx.document.index.select((ast.Name, ast.Attribute), _PYTHON2_BUILTINS))
+    return any(_runs_with(name, term, ctx) for name in names)
+
+
+def _runs_with(name: Term, term: Term, ctx: RuleContext) -> bool:
+    """Whether `name` runs whenever `term` does: in its function, or around a call that leads to it."""
+    calls = (call for call in name.scope.calls if term.scope in ctx.functions_during(call))
+    return any(
+        ctx.is_always_run_with(name, site) or not ctx.can_reach(name.scope.entry, [site], avoiding=[name])
+        for site in ([term] if name.scope is term.scope else calls)
+    )
 
 
 def _looks_like_python2(text: str) -> bool:

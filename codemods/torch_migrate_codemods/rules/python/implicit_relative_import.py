@@ -1,5 +1,6 @@
 import ast
 import posixpath
+import re
 import sys
 from collections.abc import Iterator
 
@@ -18,6 +19,8 @@ from torch_migrate_codemods.rule_api import (
 )
 from torch_migrate_codemods.rules.guards import is_guarded
 from torch_migrate_codemods.rules.python.dialect import is_python2, may_be_python2
+
+_SCRIPT = re.compile(r"__main__|^(?:for |while |print\b|main\()|^\S.*\.parse_args\(", re.MULTILINE)
 
 
 @rule(
@@ -61,6 +64,9 @@ def implicit_relative_import(node: ast.Import | ast.ImportFrom, ctx: RuleContext
     if "__main__" in ctx.document.text:
         fix = unsafe("import it from `.`, and run this file with `python -m`", edit)
         return Violation(node, message, fix, fades=True)
+    if script := _script_above(ctx):
+        fix = unsafe(f"import it from `.`, and have `{script}` import this file through its package", edit)
+        return Violation(node, message, fix, fades=True)
     return Violation(node, message, safe("import it from `.`", edit))
 
 
@@ -97,6 +103,19 @@ def _is_imported_through_package(ctx: RuleContext) -> bool:
             if posixpath.dirname(importer) == posixpath.dirname(path) and importer not in paths:
                 paths.append(importer)
     return False
+
+
+def _script_above(ctx: RuleContext) -> str:
+    """A script that loads this file by its bare name, and so outside its package; or ""."""
+    paths = [ctx.document.path]
+    for path in paths:
+        for importer, names_package in _importers(path, ctx):
+            if names_package or importer in paths or "__init__.py" in map(posixpath.basename, (path, importer)):
+                continue
+            if _SCRIPT.search(ctx.text_of(importer)):
+                return importer
+            paths.append(importer)
+    return ""
 
 
 def _importers(path: str, ctx: RuleContext) -> Iterator[tuple[str, bool]]:

@@ -14,9 +14,10 @@ from torch_migrate_codemods.rule_api import (
     replace,
     rule,
     safe,
+    safe_if,
 )
 from torch_migrate_codemods.rules.guards import is_guarded
-from torch_migrate_codemods.rules.python.dialect import stays_on_python2
+from torch_migrate_codemods.rules.python.dialect import is_python2, stays_on_python2
 
 _SUCCESSORS = {
     "basestring": "str",
@@ -28,6 +29,8 @@ _SUCCESSORS = {
     "unicode": "str",
     "xrange": "range",
 }
+_IN_LIBRARIES = ("long", "reduce")
+"""`import *` can bring these, with another meaning, from NumPy, torch or einops."""
 _BY_HAND = {"cmp": "write `(a > b) - (a < b)`", "execfile": "import the file, or `exec` its text"}
 
 
@@ -66,7 +69,9 @@ def python2_builtin(node: ast.Name, ctx: RuleContext) -> Violation | None:
     call = ctx.document.call_of(node)
     if node.id == "unicode" and call and (len(call.args) > 1 or call.keywords or is_spread(call)):
         return Violation(node, message, _decoding(call, ctx))
-    return Violation(node, message, safe(f"use `{new}`", replace(node, "{}", Lib(new) if "." in new else new)))
+    is_proven = node.id not in _IN_LIBRARIES or not ctx.file.star_imports or is_python2(ctx)
+    edit = replace(node, "{}", Lib(new) if "." in new else new)
+    return Violation(node, message, safe_if(is_proven, f"use `{new}`", edit))
 
 
 def _decoding(call: ast.Call, ctx: RuleContext) -> Fix:
@@ -85,5 +90,4 @@ def _may_be_defined(node: ast.Name, ctx: RuleContext) -> bool:
     term = ctx.term(node)
     if ctx.bindings(term) or ctx.qualified(node) not in ("", "builtins.xrange"):
         return True
-    # Of the libraries that are imported whole, only these could supply such a name.
     return any(star.imported.module.startswith(("functools", "six", "past", "imp")) for star in ctx.file.star_imports)

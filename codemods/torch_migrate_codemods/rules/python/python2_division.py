@@ -17,9 +17,15 @@ from torch_migrate_codemods.rule_api import (
     safe,
     words,
 )
-from torch_migrate_codemods.rules.python.dialect import is_imported_by_python2, is_python2, may_be_python2
+from torch_migrate_codemods.rules.python.dialect import (
+    is_imported_by_python2,
+    is_python2,
+    may_be_python2,
+    ran_on_python2,
+)
 
 _FLOAT_OPTIONS = ("dropout", "eps", "max_norm", "momentum", "norm_type")
+_FOR_FLOATS = words("ceil floor int is_integer isinstance round type")
 _SIZED_LAYER = re.compile(r"torch\.nn\.(\w+?)(?:Transpose)?(?:[123]d|Bag|Cell)?")
 _LEADING_INTEGERS = {
     **dict.fromkeys(words("BatchNorm InstanceNorm ReflectionPad ZeroPad"), 1),
@@ -52,18 +58,20 @@ def python2_division(node: ast.BinOp | ast.AugAssign, ctx: RuleContext) -> Viola
     if any(alias.name == "division" for alias in ctx.document.nodes(ast.alias)):
         return None
     quotient = ctx.term(node)
-    if not (is_python2(ctx) or is_imported_by_python2(ctx) or _must_be_integer(quotient, ctx)):
+    uses = _uses(quotient, ctx)
+    is_size = any(_takes_integer(use, ctx) for use in uses)
+    if not (is_python2(ctx) or is_imported_by_python2(ctx) or is_size):
         return None
     operands = [ctx.value(term) for term in quotient.operands]
     if not all(_may_be_int(value, ctx) for value in operands):
         return None
     edit = replace_operator(node, "/", "//")
     are_integers = all(value.only(Is.NUMBER | Is.TENSOR) and not value.may(Is.FLOAT) for value in operands)
-    if (are_integers and is_python2(ctx)) or _must_be_integer(quotient, ctx):
+    if (is_size and not _allows_for_floats(quotient, uses, ctx)) or (are_integers and ran_on_python2(quotient, ctx)):
         return Violation(node, "Python 2 rounded this division of integers down", safe("use `//`", edit))
     if isinstance(user := ctx.parent(node), ast.Call) and identifier(user.func) == "int":
         return None
-    if is_python2(ctx) and not all(value.may(Is.FLOAT) for value in operands):
+    if is_size or (is_python2(ctx) and not all(value.may(Is.FLOAT) for value in operands)):
         message = "Python 2 rounded this down if both sides were integers"
         return Violation(node, message, likely("use `//` if they are", edit), fades=True)
     if are_integers and is_imported_by_python2(ctx):
@@ -80,13 +88,20 @@ def _may_be_int(value: Value, ctx: RuleContext) -> bool:
     return value.may(Is.NUMBER | Is.UNKNOWN) and value.may(Is.INTEGER)
 
 
-def _must_be_integer(quotient: Term, ctx: RuleContext) -> bool:
+def _uses(quotient: Term, ctx: RuleContext) -> list[Use]:
     def through_arithmetic(use: Use) -> list[Term]:
         is_exact = use.user.is_binary and use.user.operator in (ast.Add, ast.Sub, ast.Mult)
         return [use.user] if is_exact and not use.nesting else []
 
-    uses = ctx.follow(quotient, through_arithmetic).uses
-    return any(_takes_integer(use, ctx) for use in uses)
+    return ctx.follow(quotient, through_arithmetic).uses
+
+
+def _allows_for_floats(quotient: Term, uses: list[Use], ctx: RuleContext) -> bool:
+    """Whether some path divides a float, or tests or rounds the quotient."""
+    sources = (ctx.value(term) for operand in quotient.operands for term in ctx.trace_back(operand, lambda _: []))
+    if any(value.only(Is.NUMBER) and not value.may(Is.INTEGER | Is.MASK) for value in sources):
+        return True
+    return any(use.user.is_call and not use.nesting and use.user.callee.name in _FOR_FLOATS for use in uses)
 
 
 def _takes_integer(use: Use, ctx: RuleContext) -> bool:

@@ -2,6 +2,7 @@ import ast
 
 from torch_migrate_codemods.rule_api import (
     RuleContext,
+    Scope,
     Stage,
     Violation,
     enclose,
@@ -15,6 +16,7 @@ from torch_migrate_codemods.rules.python.dialect import is_python2
 
 _ITERATORS = ("filter", "map", "zip")
 _VIEWS = ("items", "keys", "values")
+_OF_SETS = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.Sub)
 _CONSUMERS = words("all any dict enumerate extend filter frozenset iter join list map max min set sorted sum tuple zip")
 
 
@@ -43,9 +45,25 @@ def python2_list(node: ast.Call, ctx: RuleContext) -> Violation | None:
         return None
     if not is_method and ctx.qualified(node.func) != f"builtins.{name}":
         return None
+    if (isinstance(node.func, ast.Attribute) and _is_other_method(node.func, ctx)) or _needs_python3(node, ctx):
+        return None
     if name == "range" and not _is_changed(node, ctx):
         return None
     return Violation(node, f"`{name}` gave a list in Python 2", safe("make it one", enclose(node, "list")))
+
+
+def _is_other_method(method: ast.Attribute, ctx: RuleContext) -> bool:
+    """Whether it is no dictionary's, as the `values()` of a sparse tensor."""
+    own = (base for cls in ctx.classes_of(method.value) for base in ctx.lineage(cls) if isinstance(base, Scope))
+    return any(method.attr in cls.bindings for cls in own) or ctx.value(method.value).is_like_tensor
+
+
+def _needs_python3(node: ast.Call, ctx: RuleContext) -> bool:
+    """Whether the result is used as an iterator or as a set, which a list is not."""
+    reach = ctx.follow(node)
+    advanced = (call.args[0] for call in ctx.document.nodes(ast.Call) if call.args and identifier(call.func) == "next")
+    is_set = any(use.user.operator in _OF_SETS for use in reach.uses if not use.nesting)
+    return is_set or any(ctx.term(each) in reach.terms for each in advanced if not isinstance(each, ast.Call))
 
 
 def _is_used_up(node: ast.Call, ctx: RuleContext) -> bool:

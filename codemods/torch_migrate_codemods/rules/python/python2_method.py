@@ -16,6 +16,7 @@ from torch_migrate_codemods.rules.guards import is_guarded
 from torch_migrate_codemods.rules.python.dialect import stays_on_python2
 
 _VIEWS = {prefix + name: name for prefix in ("iter", "view") for name in ("items", "keys", "values")}
+_MAKE_ITERATORS = ("builtins.open", "bz2.open", "codecs.open", "csv.", "gzip.open", "io.open", "itertools.")
 _ARGUMENT_COUNTS = dict.fromkeys(_VIEWS, 0) | {"has_key": 1, "next": 0}
 
 
@@ -76,8 +77,8 @@ def _is_iterator(node: ast.expr, ctx: RuleContext) -> bool:
             if isinstance(made, ast.GeneratorExp):
                 return True
             if isinstance(made, ast.Call) and (
-                identifier(made.func) in ("iter", "__iter__", "enumerate", "open")
-                or ctx.of(source).qualified(made.func).startswith(("itertools.", "csv."))
+                identifier(made.func) in ("iter", "__iter__", "enumerate")
+                or ctx.of(source).qualified(made.func).startswith(_MAKE_ITERATORS)
                 or (source.is_call and any(function.is_generator for function in ctx.targets(source)))
             ):
                 return True
