@@ -44,13 +44,17 @@ def dataset_attribute(node: ast.Attribute, ctx: RuleContext) -> Violation | None
     origins = list(ctx.trace_back(node.value, _loaded_dataset))
     classes = {cls for origin in origins for cls in ctx.classes_of(origin)}
     is_traced = any(origin.is_call and is_dataset(origin, _MNIST | _CIFAR, ctx) for origin in origins)
+    if _is_projects_own(node.attr, classes, ctx):
+        return None
     if classes:
         if not all(_relies_on_torchvision(cls, ctx) for cls in classes):
             return None
     elif not is_traced and not _may_be_dataset(node, origins, ctx):
         return None
     new = RENAMED[node.attr]
-    fix = safe_if(is_traced or bool(classes), f"use `{new}`", rename(node, new))
+    calls = (origin for origin in origins if origin.is_call and not ctx.sources(origin))
+    has_others = any(not name.startswith("torchvision.") for call in calls for name in ctx.libraries(call))
+    fix = safe_if((is_traced or bool(classes)) and not has_others, f"use `{new}`", rename(node, new))
     return Violation(node, f"torchvision's datasets have renamed `{node.attr}`", fix)
 
 
@@ -60,6 +64,29 @@ def _loaded_dataset(term: Term) -> list[Term]:
     if loader is None or not loader.is_call:
         return []
     return [given] if (given := loader.keyword("dataset")) else loader.positional[:1]
+
+
+def _is_projects_own(name: str, classes: set[Scope], ctx: RuleContext) -> bool:
+    """Whether a subclass defines the name, or it is set beside one that it would become the same as."""
+    if any(isinstance(base, Scope) and name in base.bindings for cls in classes for base in ctx.lineage(cls)):
+        return True
+    same = {old for old, new in RENAMED.items() if new == RENAMED[name]}
+    for store in (store for old in same for store in ctx.attribute_stores(old)):
+        if not _is_cifar(store.owner, ctx):
+            continue
+        for other in store.scope.terms:
+            is_new = other.is_attribute and other.name == RENAMED[name]
+            is_twin = other.is_attribute_store and other.name in same - {store.name} and ctx.precedes(store, other)
+            if (is_new or is_twin) and ctx.access_path(other.owner) == ctx.access_path(store.owner):
+                return True
+    return False
+
+
+def _is_cifar(dataset: Term, ctx: RuleContext) -> bool:
+    """Whether it can be a CIFAR. The old names can be set on no MNIST."""
+    bases = (base for cls in ctx.classes_of(dataset) for base in ctx.lineage(cls))
+    calls = (origin for origin in ctx.trace_back(dataset, _loaded_dataset) if origin.is_call)
+    return any(names_dataset(base, _CIFAR) for base in bases) or any(is_dataset(call, _CIFAR, ctx) for call in calls)
 
 
 def _relies_on_torchvision(cls: Scope, ctx: RuleContext) -> bool:

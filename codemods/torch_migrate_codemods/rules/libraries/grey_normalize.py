@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from torch_migrate_codemods.rule_api import (
     Edit,
+    Is,
     RuleContext,
     Term,
     Use,
@@ -13,12 +14,14 @@ from torch_migrate_codemods.rule_api import (
     manual,
     replace,
     rule,
-    safe,
+    safe_if,
+    words,
 )
 from torch_migrate_codemods.rules.libraries.datasets import GREY_DATASETS, is_dataset, names_dataset
 
 _NORMALIZE = ("torchvision.transforms.Normalize", "torchvision.transforms.transforms.Normalize")
-_MAKES_GREY = re.compile(r"""convert\(['"](L|1|F)['"]\)|Grayscale\((num_output_channels=)?1?\)""")
+_MAKES_GREY = re.compile(r"""convert\(['"](L|1|F)['"]\)|\bGrayscale\((num_output_channels=)?1?\)""")
+_CAN_ADD_CHANNELS = words("Compose Grayscale Lambda RGB RandomApply RandomChoice RandomOrder")
 _MAKES_COLOUR = re.compile(r"""convert\(['"]RGB|Grayscale\([^)]*3|\.(repeat|expand)\(\(?3|torch\.cat\(""")
 
 
@@ -53,13 +56,14 @@ def grey_normalize(node: ast.Call, ctx: RuleContext) -> Violation | None:
     pipeline = " ".join(text for step in steps for text in _code_of(step, ctx))
     sinks = [use.user for use in reach.uses if use.user.is_call and not use.is_receiver and not _composes(use, ctx)]
     grey = [sink for sink in sinks if _may_be_grey(sink, ctx)]
-    is_equal = all(len(set(items)) == 1 for items in triples.values())
+    is_equal = all(len(set(items)) == 1 and ctx.value(each).only(Is.CONTAINER) for each, items in triples.items())
     is_suspect = grey or _MAKES_GREY.search(pipeline) or (is_equal and any(_is_unknown(sink, ctx) for sink in sinks))
     if _MAKES_COLOUR.search(pipeline) or not is_suspect:
         return None
     only_grey = bool(grey) and not reach.escapes and all(_is_grey(sink, ctx) for sink in sinks)
     if is_equal or only_grey or _follows_grey_step(node, ctx):
-        fix = safe("keep only the first mean and deviation", *map(_first_only, triples))
+        is_proven = is_equal or all(_stays_grey(step, ctx) for step in steps if step not in _from_here(node, ctx))
+        fix = safe_if(is_proven, "keep only the first mean and deviation", *map(_first_only, triples))
     else:
         fix = manual("give the grey images a transform of their own, with only the first mean and deviation")
     return Violation(node, "three means no longer fit a grey image", fix, {"grey images": grey[0]} if grey else {})
@@ -95,6 +99,20 @@ def _follows_grey_step(normalize: ast.Call, ctx: RuleContext) -> bool:
     steps = ctx.parent(normalize)
     earlier = steps.elts[: steps.elts.index(normalize)] if isinstance(steps, ast.List) else []
     return any(isinstance(step, ast.Call) and _MAKES_GREY.search(ast.unparse(step)) for step in earlier)
+
+
+def _from_here(normalize: ast.Call, ctx: RuleContext) -> list[Term]:
+    """The transform, and those that follow it in its list."""
+    steps = ctx.parent(normalize)
+    later = steps.elts[steps.elts.index(normalize) :] if isinstance(steps, ast.List) else [normalize]
+    return [ctx.term(step) for step in later]
+
+
+def _stays_grey(step: Term, ctx: RuleContext) -> bool:
+    """Whether a transform is known to give one channel for one."""
+    makers = [ctx.qualified(term.callee) for term in ctx.trace_back(step, lambda _: []) if term.is_call]
+    is_plain = all(name.startswith("torchvision.") and name.split(".")[-1] not in _CAN_ADD_CHANNELS for name in makers)
+    return (bool(makers) and is_plain) or any(map(_MAKES_GREY.search, _code_of(step, ctx)))
 
 
 def _code_of(step: Term, ctx: RuleContext) -> Iterator[str]:
