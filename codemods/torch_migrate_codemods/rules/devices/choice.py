@@ -11,6 +11,8 @@ from torch_migrate_codemods.rules.devices.guards import guards
 from torch_migrate_codemods.rules.libraries.prologue import below_imports, define_before, is_free, top_statement
 
 _FIRST_GPU_IF_ANY = re.compile(r"(torch\.device\()?'cuda(:0)?'\)? if .+ else (torch\.device\()?'cpu'\)?")
+_CURRENT_GPU_IF_ANY = re.compile(_FIRST_GPU_IF_ANY.pattern.replace("(:0)?", ""))
+_CHANGE_GPU = ("DataParallel", "data_parallel", "set_device")
 
 
 def device_for(users: list[ast.expr], ctx: RuleContext) -> tuple[str, list[Edit]]:
@@ -34,10 +36,12 @@ def _is_ready(name: str, users: list[ast.expr], ctx: RuleContext) -> bool:
     module = ctx.file.module
     if len(module.bindings.get(name, ())) != 1 or any(ctx.term(u).scope.home_of(name) is not module for u in users):
         return False
+    # `.cuda()` means the current GPU, which these change.
+    pattern = _CURRENT_GPU_IF_ANY if any(map(ctx.files_mentioning, _CHANGE_GPU)) else _FIRST_GPU_IF_ANY
     return any(
         isinstance(statement, ast.Assign)
         and identifier(statement.targets[0]) == name
-        and _FIRST_GPU_IF_ANY.fullmatch(ast.unparse(statement.value))
+        and pattern.fullmatch(ast.unparse(statement.value))
         and _runs_first(statement, users, ctx)
         for statement in ctx.document.tree.body
     )
