@@ -25,7 +25,8 @@ def clip_grad_norm(node: ast.Name | ast.Attribute, ctx: RuleContext) -> Violatio
         return _as_number(node, ctx)
     edits = renamed_function(node, "torch.nn.utils.clip_grad_norm_", ctx)
     call = ctx.document.call_of(node)
-    if call and ctx.version < Ended.NORM_AS_NUMBER and not isinstance(ctx.parent(call), ast.Expr | ast.Attribute):
+    is_read = not isinstance(ctx.parent(call), ast.Expr | ast.Attribute) if call else False
+    if call and is_read and ctx.version < Ended.NORM_AS_NUMBER and not ctx.scalar_uses(call).may_need_tensor:
         edits.append(append(call, ".item()"))
     return Violation(node, "`clip_grad_norm` is deprecated", safe("use `clip_grad_norm_`", *edits))
 

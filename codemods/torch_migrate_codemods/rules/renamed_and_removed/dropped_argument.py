@@ -82,9 +82,7 @@ def dropped_argument(node: ast.Call, ctx: RuleContext) -> Violation | None:
 def _is_verbose(fifth: ast.expr, ctx: RuleContext) -> bool:
     """Whether it is a flag, and so no threshold."""
     value = ctx.value(fifth)
+    if value.only(Is.NUMBER) and not value.may(Is.INTEGER):
+        return value.is_mask
     is_old = ctx.version < Ended.VERBOSE_BY_POSITION
-    return (
-        (is_old and not value.only(Is.NUMBER))
-        or "verbose" in identifier(fifth).lower()
-        or (value.only(Is.NUMBER) and value.is_mask)
-    )
+    return (is_old and not value.only(Is.NUMBER)) or "verbose" in identifier(fifth).lower()

@@ -11,6 +11,7 @@ from torch_migrate_codemods.rule_api import (
     RuleContext,
     Symptom,
     Template,
+    Term,
     Violation,
     identifier,
     is_literal,
@@ -58,7 +59,7 @@ def fourier_transform(node: ast.Call, ctx: RuleContext) -> Violation | None:
     if name not in TRANSFORMS or not (library or call.method) or (not library and ctx.calls_own_function(call)):
         return None
     given = bound_arguments(node, TRANSFORMS[name], is_method=not library)
-    is_proven = bool(library) or ctx.value(call.receiver).is_like_tensor
+    is_proven = bool(library) or is_tensors_method(call, ctx)
     if not is_proven:  # Only a tensor's method takes a bare rank.
         rank = given.get("signal_ndim") if given else None
         if not isinstance(rank, ast.Constant) or not ctx.value(call.receiver).may(Is.UNKNOWN | Is.TENSOR):
@@ -66,6 +67,12 @@ def fourier_transform(node: ast.Call, ctx: RuleContext) -> Violation | None:
         is_proven = ctx.version < Ended.FOURIER_FUNCTIONS and not ctx.classes_defining(name)
     fix = _fix(node, name, given, is_proven) if given else manual(_BY_HAND)
     return Violation(node, f"the old `{name}` is gone", fix)
+
+
+def is_tensors_method(call: Term, ctx: RuleContext) -> bool:
+    """Whether a transform is a tensor's. A module that is cast or moved looks like one, but is given the signal."""
+    takes_signal = any(ctx.value(first).is_like_tensor for first in call.positional[:1])
+    return ctx.value(call.receiver).is_like_tensor and not takes_signal and not ctx.classes_defining(call.method or "")
 
 
 def _fix(node: ast.Call, name: str, given: dict[str, ast.expr], is_proven: bool) -> Fix:

@@ -2,7 +2,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from torch_migrate_codemods.rule_api import FACTORIES, RuleContext, Term, Violation, replace, rule, safe
+from torch_migrate_codemods.rule_api import FACTORIES, RuleContext, Term, Violation, replace, rule, safe_if
 
 _DEVICE = re.compile(r"cuda|gpu|dev", re.IGNORECASE)
 _MAKERS = {"from_numpy", "tensor", *(name for name in FACTORIES if not name.endswith("_like"))}
@@ -37,8 +37,14 @@ def gpu_index(node: ast.Subscript, ctx: RuleContext) -> Iterator[Violation]:
         if not (index := ctx.value(part)).is_tensor or index.rank == 0:
             continue
         if _is_on_cpu(ctx.term(node.value), ctx) and _may_be_on_gpu(ctx.term(part), ctx):
-            fix = safe("add `.cpu()`", replace(part, "{}.cpu()", part))
+            fix = safe_if(_is_always_tensor(part, ctx), "add `.cpu()`", replace(part, "{}.cpu()", part))
             yield Violation(part, f"{ctx.quote(node.value)} is on the CPU, so its index must be too", fix)
+
+
+def _is_always_tensor(index: ast.expr, ctx: RuleContext) -> bool:
+    """An index can also be None, or the integer with which a loader or a loop calls `__getitem__`."""
+    parameters = (term for term in ctx.trace_back(index, lambda _: []) if term.is_parameter)
+    return ctx.is_surely_tensor(index) and all(term.scope.name != "__getitem__" for term in parameters)
 
 
 def _is_on_cpu(tensor: Term, ctx: RuleContext) -> bool:

@@ -9,11 +9,12 @@ from torch_migrate_codemods.rule_api import (
     Violation,
     edit_arguments,
     identifier,
+    is_literal,
     is_loss,
     keyword,
     manual,
     rule,
-    safe,
+    safe_if,
     words,
 )
 
@@ -55,10 +56,12 @@ def loss_reduction(node: ast.Call, ctx: RuleContext) -> Violation | None:
     position = (name in _SECOND_IS_FLAG) + 2 * module.endswith("functional")
     if name in _HAVE_FLAG and len(node.args) > position:
         given["size_average"] = node.args[position]
-    if not given:
-        return None
-    message = f"`{'` and `'.join(given)}` of a loss {'are' if len(given) > 1 else 'is'} deprecated"
     flags = {name: part.value if isinstance(part, ast.keyword) else part for name, part in given.items()}
+    if not flags:
+        return None
+    if all(is_literal(flag, None) for flag in flags.values()) and not any(is_literal(a, False) for a in node.args):
+        return None  # They only fill the places before a later argument.
+    message = f"`{'` and `'.join(given)}` of a loss {'are' if len(given) > 1 else 'is'} deprecated"
     is_last = given.get("size_average") not in node.args[:-1] and not any(isinstance(a, ast.Starred) for a in node.args)
     if not is_last or keyword(node, None) or any(ctx.value(flag).may(Is.NONE) for flag in flags.values()):
         return Violation(node, message, manual("pass `reduction='mean'`, `'sum'` or `'none'`, and the rest by keyword"))
@@ -67,7 +70,14 @@ def loss_reduction(node: ast.Call, ctx: RuleContext) -> Violation | None:
     )
     dropped = [*given.values(), *filter(None, [keyword(node, "reduction")])]
     edit = edit_arguments(node, drop=dropped, add={} if reduction == Quoted("mean") else {"reduction": reduction})
-    return Violation(node, message, safe("use `reduction`", edit))
+    is_proven = ctx.version.has_variables or all(_is_set(flag, ctx) for flag in flags.values())
+    return Violation(node, message, safe_if(is_proven, "use `reduction`", edit))
+
+
+def _is_set(flag: ast.expr, ctx: RuleContext) -> bool:
+    """False for a flag that is looked up in options, where None is usual. None counts as true, or as not given."""
+    ends = (term for term in ctx.trace_back(flag, lambda _: []) if not ctx.sources(term))
+    return all(end.is_parameter or end.is_operator or end.is_literal or ctx.value(end).only(Is.NUMBER) for end in ends)
 
 
 def _choice(flag: ast.expr | None, yes: Part, no: Part) -> Part:

@@ -2,7 +2,7 @@ import ast
 
 from torch_migrate_codemods.rule_api import Joined, Lib, RuleContext, Violation, keyword, replace, rule, safe_if, words
 
-_ALSO_OF_ARRAYS = words("cumprod cumsum dot max mean min prod round std sum take trace var")
+_ALSO_OF_ARRAYS = words("all any argmax argmin clip cumprod cumsum dot max mean min prod round std sum take trace var")
 """NumPy's methods of these names still take `out=`."""
 
 

@@ -6,6 +6,7 @@ from torch_migrate_codemods.rule_api import (
     Lib,
     RuleContext,
     Scope,
+    Term,
     Violation,
     identifier,
     is_literal,
@@ -53,14 +54,24 @@ def optimizer_subclass(node: ast.ClassDef, ctx: RuleContext) -> Iterator[Violati
     if _reaches("step", node, cls, ctx) in _COUNT_IN_TENSORS:
         for part in ast.walk(node):
             match part:
-                case ast.Assign(targets=[ast.Subscript(slice=ast.Constant(value="step"))], value=count):
-                    if is_literal(count, 0):
+                case ast.Assign(targets=[ast.Subscript(value=table, slice=ast.Constant(value="step"))], value=count):
+                    if is_literal(count, 0) and _is_state_of_parameter(table, ctx):
                         fix = safe("make it a tensor", replace(count, "{}(0.0)", Lib("torch.tensor")))
                         yield Violation(count, "the inherited `step` needs a tensor here", fix)
     if _lacks_hooks(node, cls, ctx):
         choices = "call `super().__init__(param_groups, defaults)` first, or leave both to the inner optimizer"
         message = f"`state_dict` and `load_state_dict` of `{node.name}` raise without `Optimizer.__init__`"
         yield Violation(node, message, manual(choices))
+
+
+def _is_state_of_parameter(table: ast.expr, ctx: RuleContext) -> bool:
+    """Whether it is an item of the optimizer's `state`. A group or a log can count steps too."""
+
+    def holder(term: Term) -> list[Term]:
+        return [term.owner] if term.is_subscript or term.is_item else [term.receiver] if term.method else []
+
+    holders = (each for term in ctx.trace_back(table, holder) for each in holder(term))
+    return any(term.source.is_attribute and term.source.name == "state" for term in holders)
 
 
 def _calls_base(method: str, node: ast.ClassDef) -> bool:

@@ -1,5 +1,6 @@
 import ast
 import re
+from collections.abc import Callable, Iterable
 
 from torch_migrate_codemods.rule_api import (
     Ended,
@@ -20,7 +21,7 @@ from torch_migrate_codemods.rule_api import (
     surround,
 )
 from torch_migrate_codemods.rules.guards import is_guarded
-from torch_migrate_codemods.rules.renamed_and_removed.fourier_transform import as_complex
+from torch_migrate_codemods.rules.renamed_and_removed.fourier_transform import as_complex, is_tensors_method
 
 _NAMES = frozenset({"istft", "stft"})
 _COMPLEX = re.compile(r"complex|polar|cfloat|cdouble|fft\.|\d[jJ]\b")
@@ -58,11 +59,14 @@ def real_spectrogram(node: ast.Call, ctx: RuleContext) -> Violation | None:
         opening = replace(node.func, "{}({}", Lib("torch.view_as_real"), node.func)
         edits = opening, edit_arguments(node, add={"return_complex": "True"}), surround(node, "", ")")
         return Violation(node, "`stft` needs `return_complex`", safe_if(is_real, "view the result as pairs", *edits))
-    has_pairs = any(_makes_pairs(term, ctx) for term in origins)
+    has_pairs = _holds_pairs(ctx.term(source), any, ctx)
     calls = (call for call in ctx.document.nodes(ast.Call) if identifier(call.func) == "stft")
     if not (has_pairs or is_old or any(_transform(call, ctx)[1] and _lacks_flag(call) for call in calls)):
         return None
-    is_proven = has_pairs or (is_old and not any(map(ctx.files_mentioning, _COMPLEX_NAMES)))
+    is_all_real = is_old and not any(map(ctx.files_mentioning, _COMPLEX_NAMES))
+    # A stack of two whose last dimension is moved away can be one of two complex channels.
+    is_moved = any(t.method == "permute" for t in origins) and any(ctx.libraries(t) == ["torch.stack"] for t in origins)
+    is_proven = is_all_real or (has_pairs and not is_moved and _holds_pairs(ctx.term(source), all, ctx))
     fix = safe_if(is_proven, "view the pairs as complex numbers", replace(source, "{}", as_complex(source)))
     return Violation(source, "`istft` needs a complex tensor", fix, fades=not is_old)
 
@@ -74,7 +78,7 @@ def _transform(call: ast.Call, ctx: RuleContext) -> tuple[str, ast.expr | None]:
         source = argument(call, 0, "input")
         return name, source if name in _NAMES and not isinstance(source, ast.Starred) else None
     owner = receiver(call)
-    return identifier(call.func), owner if owner and ctx.value(owner).is_like_tensor else None
+    return identifier(call.func), owner if owner and is_tensors_method(ctx.term(call), ctx) else None
 
 
 def _lacks_flag(call: ast.Call) -> bool:
@@ -96,6 +100,30 @@ def _is_complex(term: Term, ctx: RuleContext) -> bool:
     return (flag is not None and not flag.is_constant(False)) or any(n.startswith(makers) for n in ctx.libraries(term))
 
 
+def _holds_pairs(spectrum: Term, paths: Callable[[Iterable[bool]], bool], ctx: RuleContext) -> bool:
+    """Whether the last dimension has the two parts, on `any` or on `all` paths."""
+    answers: dict[Term, bool] = {}
+
+    def holds(term: Term) -> bool:
+        if term not in answers:
+            answers[term] = paths([])  # On a cycle, the other paths decide.
+            if sources := ctx.sources(term):
+                answers[term] = paths(map(holds, sources))
+            else:
+                operands = [] if _takes_one_part(term, ctx) else _holds_same_kind(term, ctx)
+                answers[term] = _makes_pairs(term, ctx) or any(map(holds, operands))
+        return answers[term]
+
+    return holds(spectrum)
+
+
+def _takes_one_part(term: Term, ctx: RuleContext) -> bool:
+    match ctx.of(term).node(term):
+        case ast.Subscript(slice=ast.Tuple(elts=[*_, ast.Constant(value=int())])):
+            return True
+    return False
+
+
 def _makes_pairs(term: Term, ctx: RuleContext) -> bool:
     node, libraries = ctx.of(term).node(term), ctx.libraries(term)
     if not isinstance(node, ast.Call):
@@ -103,7 +131,9 @@ def _makes_pairs(term: Term, ctx: RuleContext) -> bool:
     if libraries == ["torch.stack"]:
         parts, dim = argument(node, 0, "tensors"), argument(node, 1, "dim")
         return len(getattr(parts, "elts", ())) == 2 and dim is not None and ast.unparse(dim) in ("-1", "3")
-    return libraries in (["torch.view_as_real"], ["torch.stft"])
+    if libraries == ["torch.stft"]:
+        return _lacks_flag(node) or keyword(node, "return_complex") is not None
+    return libraries == ["torch.view_as_real"]
 
 
 def _is_read_as_pairs(call: ast.Call, ctx: RuleContext) -> bool:

@@ -1,6 +1,6 @@
 import ast
 
-from torch_migrate_codemods.rule_api import Is, RuleContext, Violation, edit_arguments, identifier, rule, safe
+from torch_migrate_codemods.rule_api import Is, RuleContext, Violation, edit_arguments, identifier, rule, safe_if
 
 _PRODUCTS = ("addmm", "addmv", "addr", "addbmm", "baddbmm")
 _SIGNATURES = {
@@ -32,14 +32,15 @@ def scalar_first(node: ast.Call, ctx: RuleContext) -> Violation | None:
     signature = next((words for words in signatures if len(words) == len(node.args)), None)
     if signature is None:
         return None
-    # `add` and `sub` are common names: `re.sub(a, b)`, `meter.add(a, b)`.
-    if (
-        operation.is_method
-        and operation.name in ("add", "sub")
-        and not ctx.value(operation.call.receiver).may(Is.TENSOR)
-    ):
-        return None
     scalars = {word: arg for word, arg in zip(signature, node.args, strict=True) if word not in ("self", "_")}
+    is_proven = not operation.is_method or operation.is_in_place
+    if not is_proven:
+        # The owner can be another thing: `pattern.sub(a, b)`, `meter.add(a, b)`, `backend.addmm(a, b, c)`.
+        owner, values = ctx.value(operation.call.receiver), [ctx.value(scalar) for scalar in scalars.values()]
+        is_common = name in ("add", "sub")
+        if (is_common and not owner.may(Is.TENSOR)) or any(value.only(Is.TEXT) or value.rank for value in values):
+            return None
+        is_proven = owner.is_like_tensor or (not is_common and any(value.only(Is.NUMBER) for value in values))
     edit = edit_arguments(node, drop=scalars.values(), add=scalars)
     advice = "pass " + " and ".join(f"`{keyword}=`" for keyword in scalars)
-    return Violation(node, f"`{operation.name}` with the scalar first is deprecated", safe(advice, edit))
+    return Violation(node, f"`{operation.name}` with the scalar first is deprecated", safe_if(is_proven, advice, edit))
