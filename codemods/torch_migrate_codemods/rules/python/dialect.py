@@ -45,8 +45,9 @@ def ran_on_python2(term: Term, ctx: RuleContext) -> bool:
     lines = dict(enumerate(ctx.text_of(ctx.document.path).split("\n"), 1))
     if any(not _PRINT_TO_FILE.match(lines.get(number, "")) for number in ctx.document.python2_lines):
         return True
-    names = map(ctx.term, ctx.document.index.select((ast.Name, ast.Attribute), _PYTHON2_BUILTINS))
-    return any(_runs_with(name, term, ctx) for name in names)
+    prints = [n for n in ctx.document.nodes(ast.Name) if n.id == "print" and n.lineno in ctx.document.python2_lines]
+    names = [*prints, *ctx.document.index.select((ast.Name, ast.Attribute), _PYTHON2_BUILTINS)]
+    return any(_runs_with(ctx.term(name), term, ctx) for name in names)
 
 
 def _runs_with(name: Term, term: Term, ctx: RuleContext) -> bool:
