@@ -23,6 +23,8 @@ def as_constant_tensor(node: ast.AST, ctx: RuleContext, like: ast.expr | None = 
 
 def _is_size(only: ast.expr, ctx: RuleContext) -> bool:
     """`new` takes a list, a tuple or a tensor for the data."""
-    if isinstance(only, ast.Starred) or identifier(only) == "shape":
+    if isinstance(only, ast.Starred):
         return True
+    if identifier(only) == "shape":
+        return not ctx.value(only.value if isinstance(only, ast.Attribute) else only).may(Is.ARRAY | Is.CONTAINER)
     return (isinstance(only, ast.Call) and identifier(only.func) == "size") or ctx.value(only).only(Is.NUMBER)

@@ -18,7 +18,7 @@ from torch_migrate_codemods.rule_api import (
     safe_if,
     same_code,
 )
-from torch_migrate_codemods.rules.data.data_uses import Data, Role, bypass, data_use
+from torch_migrate_codemods.rules.data.data_uses import Data, Role, bypass, data_use, is_array, pending_saver
 from torch_migrate_codemods.rules.data.no_grad import can_run_without_grad, under_no_grad
 
 
@@ -45,7 +45,8 @@ def data_assign(node: ast.Attribute, ctx: RuleContext) -> Violation | None:
     statement = data.user
     message = f"assigning to {ctx.quote(node)} swaps the tensor's storage behind autograd's back"
     if isinstance(statement, ast.Assign) and statement.targets == [node] and _is_plain_local(data, statement, ctx):
-        return Violation(node, message, safe_if(data.is_proven, "assign to the variable", drop_attribute(node)))
+        is_proven = data.is_proven and not _is_told_from_value(data, statement, ctx)
+        return Violation(node, message, safe_if(is_proven, "assign to the variable", drop_attribute(node)))
     sharing = ctx.any_storage_use(data.tensor, lambda use: _shares_storage(use, ctx))
     if (
         not isinstance(statement, ast.Assign)
@@ -57,7 +58,7 @@ def data_assign(node: ast.Attribute, ctx: RuleContext) -> Violation | None:
             "use `copy_` under `torch.no_grad()` if shape and type stay and nothing shares the storage, else keep it"
         )
         return Violation(node, message, manual(choices))
-    if saver := ctx.pending_saver(data.tensor, node):
+    if saver := pending_saver(ctx.term(data.tensor), ctx.term(node), ctx):
         return bypass(data, saver, ctx)
     edits = [replace(statement, "{}.copy_({})", data.tensor, statement.value)]
     is_plain = ctx.value(data.tensor).lacks_graph and ctx.value(statement.value).lacks_graph
@@ -90,6 +91,13 @@ def _is_plain_local(data: Data, statement: ast.Assign, ctx: RuleContext) -> bool
     is_reshaped = any(write.resizes for write in ctx.writes(definition))
     is_private = is_new and is_unshared and is_once and not is_reshaped
     return is_private and ctx.value(read).lacks_graph and ctx.value(statement.value).lacks_graph
+
+
+def _is_told_from_value(data: Data, statement: ast.Assign, ctx: RuleContext) -> bool:
+    """Whether it may matter that the variable becomes another name for the tensor that is assigned."""
+    own = ctx.origins(data.tensor)
+    is_alias = all(origin.name == "data" or origin in own for origin in ctx.origins(statement.value))
+    return not is_alias and not ctx.is_owned(statement.value)
 
 
 def _shares_storage(use: Use, ctx: RuleContext) -> bool:
@@ -135,7 +143,8 @@ def _has_type_of(value: ast.expr, tensor: ast.expr, ctx: RuleContext) -> bool:
     is_made = any(each.effect is Effect.CREATE and not each.name.endswith("_like") for each in operations)
     has_keyword = any(isinstance(part, ast.keyword) and part.arg in ("dtype", "device") for part in ast.walk(value))
     operands = [side for part in ast.walk(value) if isinstance(part, ast.BinOp) for side in (part.left, part.right)]
-    is_known = not any(ctx.value(operand).may(Is.UNKNOWN) for operand in operands)
+    is_known = not any(ctx.value(each).may(Is.UNKNOWN) or is_array(each, ctx) for each in operands)
+    is_known = is_known and not any(isinstance(getattr(each, "value", None), complex) for each in operands)
     return is_known and not is_made and not has_keyword and not ctx.value(tensor).may(Is.INTEGER | Is.MASK)
 
 

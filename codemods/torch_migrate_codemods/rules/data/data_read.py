@@ -5,6 +5,7 @@ from torch_migrate_codemods.rule_api import (
     Edit,
     Is,
     RuleContext,
+    Term,
     Violation,
     drop_attribute,
     identifier,
@@ -15,7 +16,7 @@ from torch_migrate_codemods.rule_api import (
     safe_if,
 )
 from torch_migrate_codemods.rules.data.constant_tensor import as_constant_tensor
-from torch_migrate_codemods.rules.data.data_uses import Data, Role, bypass, data_use
+from torch_migrate_codemods.rules.data.data_uses import Data, Role, bypass, data_use, is_write_special, pending_saver
 from torch_migrate_codemods.rules.data.identity import is_told_apart
 from torch_migrate_codemods.rules.data.scalar_index import scalar_index
 
@@ -50,17 +51,32 @@ def data_read(node: ast.Attribute, ctx: RuleContext) -> Violation | None:
             return Violation(
                 node, message, manual("resize the tensor itself, or a clone"), {"is resized": write.term}, fades=True
             )
-        if not write.makes_leaf and (saver := ctx.pending_saver(tensor, site)):
+        if not write.makes_leaf and (saver := pending_saver(tensor, site, ctx)):
             return bypass(data, saver, ctx)
-    if overwrite := ctx.overwrite_of(term, tensor):
+    if overwrite := ctx.overwrite_of(term, tensor) or _step_before_backward(term, tensor, ctx):
         return bypass(data, overwrite, ctx)
+    is_proven = data.is_proven and not (ctx.writes(term) and is_write_special(data, ctx))
     if _can_go(data, ctx):
-        fix = safe_if(data.is_proven, "drop it", _dropped(node, ctx))
+        fix = safe_if(is_proven, "drop it", _dropped(node, ctx))
         return Violation(node, f"{ctx.quote(node)} needs no `.data`", fix)
     if not ctx.version.has_variables and _is_assigned_to_data(node, ctx):
         return None
     message = f"{ctx.quote(node)} escapes autograd's checks"
-    return Violation(node, message, safe_if(data.is_proven, "use `.detach()`", rename(node, "detach()")))
+    return Violation(node, message, safe_if(is_proven, "use `.detach()`", rename(node, "detach()")))
+
+
+def _step_before_backward(read: Term, weight: Term, ctx: RuleContext) -> Term | None:
+    """An optimizer's step between a computation that may save a weight's `.data`, and the backward of that."""
+    steps = (
+        [step for step in ctx.optimizer_steps() if ctx.precedes(read, step)] if ctx.value(weight).may(Is.LEAF) else []
+    )
+    models = ctx.models_of(weight.owner if weight.is_attribute else weight) if steps else frozenset()
+    for step in (step for step in steps if not models or not models.isdisjoint(ctx.models_stepped_by(step))):
+        savers = (use.site for use in ctx.aliases(read).uses if ctx.precedes(use.site, step))
+        backwards = (use for saver in savers if ctx.saves_tensors(saver) for use in ctx.graph_reach(saver).backwards)
+        if any(ctx.precedes(step, use.site) for use in backwards):
+            return step
+    return None
 
 
 def _dropped(node: ast.Attribute, ctx: RuleContext) -> Edit:

@@ -2,9 +2,11 @@ import ast
 
 from torch_migrate_codemods.rule_api import (
     REDUCTIONS,
+    Effect,
     Is,
     RuleContext,
     Stage,
+    Use,
     Violation,
     append,
     identifier,
@@ -40,10 +42,16 @@ def data_reduction(node: ast.Call, ctx: RuleContext) -> Violation | None:
     uses = [use for use in ctx.follow(operation.call).uses if not use.nesting]
     if any(use.is_receiver or (use.is_owner and (use.user.is_attribute or use.user.is_subscript)) for use in uses):
         return None  # A Variable came this way too, or it is converted already.
-    if _is_same_either_way(node, ctx):
+    if any(_needs_tensor(use, ctx) for use in uses) or _is_same_either_way(node, ctx):
         return None
     message = f"{ctx.quote(node)} was a Python number, and is a tensor now"
     return Violation(node, message, safe("add `.item()`", append(node, ".item()")))
+
+
+def _needs_tensor(use: Use, ctx: RuleContext) -> bool:
+    """Whether it is a call such as `torch.sqrt(total)`, which never took a number."""
+    operation = ctx.operation(use.user)
+    return operation is not None and operation.effect is not Effect.CREATE and operation.subject is use.operand
 
 
 def _is_same_either_way(node: ast.expr, ctx: RuleContext) -> bool:

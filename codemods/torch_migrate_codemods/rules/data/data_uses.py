@@ -1,6 +1,7 @@
 """Sort the uses of a tensor's `.data` among the rules."""
 
 import ast
+import re
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -8,9 +9,12 @@ from torch_migrate_codemods.rule_api import (
     RESIZES,
     WRITES,
     Effect,
+    Ended,
+    Is,
     RuleContext,
     Term,
     Violation,
+    identifier,
     manual,
     names_with,
     shared,
@@ -18,6 +22,8 @@ from torch_migrate_codemods.rule_api import (
 from torch_migrate_codemods.rules.data.owners import is_on_tensor
 
 _VIEWS = names_with(Effect.VIEW, forms="m")
+_MAX_CALLER_DEPTH = 3
+_SPARSE = re.compile(r"\bsparse *= *True")
 
 
 class Role(Enum):
@@ -70,6 +76,44 @@ def _role(node: ast.Attribute, ctx: RuleContext) -> tuple[Role, ast.AST]:
             view = parent
         else:
             return Role.READ, view
+
+
+def pending_saver(tensor: Term, write: Term, ctx: RuleContext, depth: int = _MAX_CALLER_DEPTH) -> Term | None:
+    """Like `ctx.pending_saver`, and also what has saved an activation as its result in another function."""
+    saver = ctx.pending_saver(tensor, write)
+    if saver or not depth or not ctx.value(tensor).may(Is.NODE):
+        return saver
+    if spoiled := ctx.spoiled_by(tensor, write):
+        return spoiled[0].saver
+    parameters = [origin for origin in ctx.origins(tensor) if origin.is_parameter and origin.scope is write.scope]
+    savers = (
+        pending_saver(given, call, ctx, depth - 1)
+        for parameter in parameters
+        for call in ctx.callers(write.scope)
+        for given in ctx.arguments_for(parameter, call)
+        if given.scope is call.scope
+    )
+    return next(filter(None, savers), None)
+
+
+def is_write_special(data: Data, ctx: RuleContext) -> bool:
+    """Whether a write may act otherwise on the tensor than on its `.data`.
+
+    A tensor from `inference_mode` refuses it, and a sparse gradient does not share its values with its `.data`.
+    """
+    if identifier(data.tensor) == "grad":
+        return ctx.version >= Ended.SHARED_DATA and any(map(_SPARSE.search, ctx.texts_with("sparse")))
+    paths = ctx.files_mentioning("inference_mode")
+    if not paths or ctx.is_grad_off(data.node):
+        return False
+    made = ctx.trace_back(data.tensor, lambda term: list(filter(None, [ctx.view_base(term)])))
+    return any(term.is_call and term.path in paths and ctx.is_grad_off(term) for term in made)
+
+
+def is_array(operand: ast.expr, ctx: RuleContext) -> bool:
+    """Whether it may be a NumPy array, and is none of NumPy's results that can as well be a number."""
+    value = ctx.value(operand)
+    return value.may(Is.ARRAY) and not value.may(Is.NUMBER)
 
 
 def bypass(data: Data, other_end: Term, ctx: RuleContext) -> Violation:

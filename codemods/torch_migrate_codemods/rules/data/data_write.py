@@ -3,6 +3,7 @@ import ast
 from torch_migrate_codemods.rule_api import (
     MODULE_ATTRIBUTE,
     Edit,
+    Ended,
     Is,
     Joined,
     Lib,
@@ -17,7 +18,16 @@ from torch_migrate_codemods.rule_api import (
     rule,
     safe_if,
 )
-from torch_migrate_codemods.rules.data.data_uses import Data, Role, bypass, data_use, write_term
+from torch_migrate_codemods.rules.data.data_uses import (
+    Data,
+    Role,
+    bypass,
+    data_use,
+    is_array,
+    is_write_special,
+    pending_saver,
+    write_term,
+)
 from torch_migrate_codemods.rules.data.no_grad import can_run_without_grad, end_of_chain, under_no_grad
 
 _INITIALISERS = {"normal_": "normal_", "uniform_": "uniform_", "fill_": "constant_", "zero_": "zeros_"}
@@ -66,21 +76,20 @@ def data_write(node: ast.Attribute, ctx: RuleContext) -> Violation | None:
     data = data_use(node, ctx)
     if data is None or data.role is not Role.WRITE:
         return None
-    if saver := ctx.pending_saver(data.tensor, write_term(data, ctx)):
+    if saver := pending_saver(ctx.term(data.tensor), write_term(data, ctx), ctx):
         return bypass(data, saver, ctx)
     message = f"{ctx.quote(node)} hides this write from autograd"
     if _rebinds(data, ctx):
         return Violation(node, message, manual("this operator makes a new tensor: `copy_` it under `torch.no_grad()`"))
     advice, edits = _fix(data, ctx)
-    return Violation(node, message, safe_if(data.is_proven, advice, *edits))
+    return Violation(node, message, safe_if(data.is_proven and not is_write_special(data, ctx), advice, *edits))
 
 
 def _rebinds(data: Data, ctx: RuleContext) -> bool:
     """Whether it is `w.data @= m` or `w.data += array`, which torch does not do in place."""
     if not isinstance(data.user, ast.AugAssign) or data.user.target is not data.node:
         return False
-    operand = ctx.value(data.user.value)
-    return type(data.user.op) not in _IN_PLACE or (operand.may(Is.ARRAY) and not operand.may(Is.NUMBER))
+    return type(data.user.op) not in _IN_PLACE or is_array(data.user.value, ctx)
 
 
 def _fix(data: Data, ctx: RuleContext) -> tuple[str, list[Edit]]:
@@ -89,6 +98,8 @@ def _fix(data: Data, ctx: RuleContext) -> tuple[str, list[Edit]]:
     if isinstance(user, ast.Call) and ctx.is_initialiser(user):
         is_statement = isinstance(ctx.parent(user), ast.Expr)
         return ("drop `.data`", [direct]) if is_statement else ("use `.detach()`", [rename(data.node, "detach()")])
+    if isinstance(user, ast.Call) and _changes_alias_only(data, ctx):
+        return "use `.detach()`", [rename(data.node, "detach()")]
     statement = user if isinstance(user, ast.stmt) else ctx.parent(end_of_chain(user, ctx))
     if value.lacks_graph and not _brings_graph(data, ctx):
         return "drop `.data`", [direct]
@@ -103,6 +114,12 @@ def _fix(data: Data, ctx: RuleContext) -> tuple[str, list[Edit]]:
     if is_computed or not can_run_without_grad(statement, ctx):
         return "use `.detach()`", [_through_detach(data)]
     return "write under `torch.no_grad()`", [direct, under_no_grad(statement, ctx)]
+
+
+def _changes_alias_only(data: Data, ctx: RuleContext) -> bool:
+    """Whether the result of the write gets another shape or a `requires_grad`, and the tensor itself does not."""
+    has_own_shape = ctx.version >= Ended.SHARED_DATA
+    return any(write.makes_leaf or (write.resizes and has_own_shape) for write in ctx.writes(data.node))
 
 
 def _brings_graph(data: Data, ctx: RuleContext) -> bool:

@@ -37,12 +37,12 @@ def is_on_tensor(node: ast.Attribute, ctx: RuleContext) -> bool | None:
     if owner.may(Is.FROM_TENSOR) and MODULE_ATTRIBUTE.fullmatch(identifier(node.value)):
         return not owner.may(_OTHER_OWNERS)
     if owner.may(Is.TENSOR):
-        return not owner.may(_OTHER_OWNERS) and not ctx.classes_defining("data")
+        return not owner.may(_OTHER_OWNERS) and not _has_type_with_data(ctx)
     if owner.may(_OTHER_OWNERS | Is.SETTINGS) or not ctx.uses_torch:
         return None
     if _is_used_as_tensor(node, ctx):
         is_derived = owner.may(Is.FROM_TENSOR)
-        return (False if is_derived else None) if ctx.classes_defining("data") else is_derived
+        return (False if is_derived else None) if _has_type_with_data(ctx) else is_derived
     return False if owner.may(Is.FROM_TENSOR) and _is_first_item(node, ctx) else None
 
 
@@ -76,6 +76,14 @@ def _has_own_data(node: ast.Attribute, ctx: RuleContext) -> bool:
     """Whether the owner can be of a class that has a `data` of its own."""
     ancestors = [ancestor for cls in ctx.classes_of(node.value) for ancestor in ctx.lineage(cls)]
     return bool(ancestors) and not ctx.classes_defining("data").isdisjoint(ancestors)
+
+
+def _has_type_with_data(ctx: RuleContext) -> bool:
+    """Whether the project has a class or a `namedtuple` with a `data` of its own."""
+    calls = (term.call for term in ctx.terms_named("namedtuple") if term.call)
+    fields = (each for call in calls for given in call.arguments[1:2] for each in (given, *ctx.contents(given)))
+    is_field = any("data" in re.findall(r"\w+", str(each.constant)) for each in fields if each.is_literal)
+    return is_field or bool(ctx.classes_defining("data"))
 
 
 def _names_class_with_data(ctx: RuleContext) -> bool:

@@ -76,8 +76,9 @@ def _first_of_unknown(node: ast.expr, data: Data, ctx: RuleContext) -> Violation
         return None
     if uses.shows_number:
         # The first element, whether the tensor is 0-dim now or still a vector.
+        is_proven = data.is_proven and (ctx.version.has_variables or not uses.may_need_tensor)
         fix = safe_if(
-            data.is_proven, "use `.item()` of its first element", replace(node, "{}.flatten()[0].item()", data.tensor)
+            is_proven, "use `.item()` of its first element", replace(node, "{}.flatten()[0].item()", data.tensor)
         )
         return Violation(node, f"{ctx.quote(node)} is used as a Python number", fix, symptoms=(Symptom.ZERO_DIM,))
     fix = likely(_EITHER_ADVICE, replace(node, "{}.item()", data.tensor))
