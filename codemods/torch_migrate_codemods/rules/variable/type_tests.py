@@ -42,11 +42,19 @@ def _typed(node: ast.expr) -> ast.expr | None:
     return None
 
 
-def arms(node: ast.expr, ctx: RuleContext, *, is_negated: bool = False) -> tuple[list[ast.AST], list[ast.AST]]:
-    """The code that runs only if a test passes, and the code that runs only if it fails."""
+def arms(
+    node: ast.expr, ctx: RuleContext, *, is_negated: bool = False, surely: bool = False
+) -> tuple[list[ast.AST], list[ast.AST]]:
+    """The code that runs if a test passes, and the code that runs if it fails.
+
+    With `surely`, an arm that the other side of an `and` can also lead to is left empty.
+    """
     parent = ctx.parent(node)
+    unsure = set()
     while isinstance(parent, ast.UnaryOp) or (isinstance(parent, ast.BoolOp) and isinstance(parent.op, ast.And)):
         is_negated ^= isinstance(parent, ast.UnaryOp)
+        if surely and isinstance(parent, ast.BoolOp):
+            unsure.add(is_negated)
         node, parent = parent, ctx.parent(parent)
     yes: list[ast.AST] = []
     no: list[ast.AST] = []
@@ -57,7 +65,8 @@ def arms(node: ast.expr, ctx: RuleContext, *, is_negated: bool = False) -> tuple
         if not no and isinstance(yes[-1], ast.Return | ast.Raise | ast.Continue):
             block = ctx.document.block(parent)
             no = [*block[block.index(parent) + 1 :]]
-    return (no, yes) if is_negated else (yes, no)
+    passed, failed = (no, yes) if is_negated else (yes, no)
+    return [] if True in unsure else passed, [] if False in unsure else failed
 
 
 def is_known_not_variable(node: ast.AST, data: ast.expr, ctx: RuleContext) -> bool:
@@ -69,9 +78,9 @@ def is_known_not_variable(node: ast.AST, data: ast.expr, ctx: RuleContext) -> bo
         if not isinstance(candidate, ast.Call) or not candidate.args:
             continue
         if type_test(candidate, ctx):
-            guarded = arms(candidate, ctx)[1]
+            guarded = arms(candidate, ctx, surely=True)[1]
         elif ctx.version.has_variables and (name == "is_tensor" or "Tensor" in ast.unparse(candidate.args[-1])):
-            guarded = arms(candidate, ctx)[0]
+            guarded = arms(candidate, ctx, surely=True)[0]
         else:
             continue
         if not around.isdisjoint(guarded) and any(same_code(part, candidate.args[0]) for part in ast.walk(data)):

@@ -68,7 +68,10 @@ def _fix(node: ast.Call, ctx: RuleContext) -> Fix:
 def _may_have_graph(node: ast.Call, data: ast.expr, ctx: RuleContext) -> bool:
     if is_known_not_variable(node, data, ctx):
         return False
-    return ctx.value(data).has_graph if ctx.version.has_variables else not ctx.value(data).lacks_graph
+    value = ctx.value(data)
+    # Torch 0.3 refused to wrap what was computed from a Variable, so such code is later than it looks.
+    is_old = ctx.version.has_variables and not (value.may(Is.FROM_VARIABLE) and value.may(Is.UNTRACED))
+    return value.has_graph if is_old else not value.lacks_graph
 
 
 def _is_private(data: ast.expr, ctx: RuleContext) -> bool:

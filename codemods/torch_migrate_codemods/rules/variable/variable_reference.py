@@ -79,18 +79,23 @@ def _fix(node: ast.expr, parent: ast.AST, ctx: RuleContext) -> Fix:
             or identifier(getattr(user, "func", user)) in ("list", "tuple")
         )
         held = ctx.items(items)
-        if is_consumed and (not held.has_graph if ctx.version.has_variables else held.lacks_graph):
+        is_plain = not held.has_graph if ctx.version.has_variables else held.lacks_graph
+        if is_consumed and is_plain and not ctx.gains_graph(parent):
             return safe("use the tensors themselves", replace(parent, "{}", items))
         return safe("use `torch.Tensor.detach`", replace(node, "{}.detach", TENSOR))
     uses = ctx.follow(node).uses
     calls = [use.user for use in uses if use.is_callee]
     if any(len(call.arguments) > 1 for call in calls):
         return manual("it is called with flags elsewhere: use `requires_grad_()` or `torch.no_grad()` there")
+    tests = [use for use in uses if ctx.libraries(use.user) in (["builtins.isinstance"], ["builtins.issubclass"])]
+    if calls and tests:
+        return manual("it is both called and tested for: use `torch.Tensor.detach` and `torch.Tensor`")
     if calls:
         return safe("use `torch.Tensor.detach`", replace(node, "{}.detach", TENSOR))
     beside_type = isinstance(parent, ast.Call) and any(identifier(getattr(a, "func", a)) == "type" for a in parent.args)
     is_type_call = isinstance(parent, ast.Call) and "instance" in identifier(parent.func).lower()
-    if _is_annotation(node, ctx) or beside_type or is_type_call or not isinstance(parent, ast.Call | ast.keyword):
+    is_passed = isinstance(parent, ast.Call | ast.keyword) or (not tests and any(use.user.is_call for use in uses))
+    if _is_annotation(node, ctx) or beside_type or is_type_call or not is_passed:
         return safe("use `torch.Tensor`", _as_type(node, parent, ctx))
     return likely("use `torch.Tensor.detach` if it is called, else `torch.Tensor`", replace(node, "{}.detach", TENSOR))
 

@@ -17,6 +17,7 @@ from torch_migrate_codemods.rule_api import (
     rule,
     safe,
     same_code,
+    unsafe,
 )
 from torch_migrate_codemods.rules.variable.type_tests import TypeTest, arms, type_test
 
@@ -29,7 +30,8 @@ def variable_type_test(node: ast.Call | ast.Compare, ctx: RuleContext) -> Violat
 
     A function that unwraps a Variable and calls itself would never end, so there the test asks for
     `requires_grad` as well. Where old code treats plain tensors and Variables differently, nothing in today's
-    torch tells them apart, and the fix is unsafe.
+    torch tells them apart, and the fix is unsafe. So it is for `type(x) == Variable` in later code, which has never
+    taken that branch.
 
     Before:
         def cut(state):
@@ -59,9 +61,10 @@ def variable_type_test(node: ast.Call | ast.Compare, ctx: RuleContext) -> Violat
         return Violation(node, message, likely("test for `torch.Tensor`, and merge the two branches", edit))
     if isinstance(node, ast.Compare):
         message = "no object has the type `Variable` any more"
-        return Violation(
-            node, message, safe("use `isinstance` with `torch.Tensor`", edit), symptoms=(Symptom.ZERO_DIM,)
-        )
+        # Later code has always taken the other arm, and works unless that takes the tensor apart without end.
+        is_needed = ctx.version.has_variables or bool(_own_calls(for_others, test, ctx))
+        fix = (safe if is_needed else unsafe)("use `isinstance` with `torch.Tensor`", edit)
+        return Violation(node, message, fix, symptoms=(Symptom.ZERO_DIM,))
     return Violation(
         node, "`Variable` is deprecated: every tensor passes this test", safe("test for `torch.Tensor`", edit)
     )
@@ -77,13 +80,17 @@ def _as_tensor_test(node: ast.expr, test: TypeTest, ctx: RuleContext) -> Edit:
     return replace(node, "not isinstance({}, {})" if test.is_negated else "isinstance({}, {})", test.subject, kinds)
 
 
-def _calls_itself_unwrapped(arm: list[ast.AST], test: TypeTest, ctx: RuleContext) -> bool:
+def _own_calls(arm: list[ast.AST], test: TypeTest, ctx: RuleContext) -> list[ast.Call]:
+    """The calls by which the function of a test calls itself in an arm."""
     function = ctx.term(test.subject).scope
     calls = (node for part in arm for node in ast.walk(part) if isinstance(node, ast.Call))
+    return [call for call in calls if function in ctx.targets(call)]
+
+
+def _calls_itself_unwrapped(arm: list[ast.AST], test: TypeTest, ctx: RuleContext) -> bool:
     return any(
         isinstance(arg, ast.Attribute) and arg.attr == "data" and same_code(arg.value, test.subject)
-        for call in calls
-        if function in ctx.targets(call)
+        for call in _own_calls(arm, test, ctx)
         for arg in call.args
     )
 

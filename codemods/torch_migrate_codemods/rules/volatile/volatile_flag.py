@@ -22,7 +22,7 @@ from torch_migrate_codemods.rule_api import (
     same_code,
 )
 from torch_migrate_codemods.rules.volatile.blocks import blocks
-from torch_migrate_codemods.rules.volatile.flags import assigned_flag, parameter_removal
+from torch_migrate_codemods.rules.volatile.flags import assigned_flag, is_tensor_flag, parameter_removal
 
 MESSAGE = "`volatile` has no effect any more, so what is computed from this builds a graph"
 
@@ -62,7 +62,7 @@ def volatile_flag(node: ast.Call | ast.Assign, ctx: RuleContext) -> Violation | 
     if given is None or not (ctx.refers_to(node.func, VARIABLE) or _forwards_flag(node, ctx)):
         return None
     drop = edit_arguments(node, drop=[given])
-    if conditions.simplified(given.value) is conditions.NEVER or _is_inherited(given.value):
+    if conditions.simplified(given.value) is conditions.NEVER or _is_inherited(given.value, ctx):
         return Violation(given, "`volatile` has no effect any more", safe("remove it", drop))
     return _finding(given, ctx.term(node), given.value, [drop], ctx)
 
@@ -80,11 +80,11 @@ def _forwards_flag(call: ast.Call, ctx: RuleContext) -> bool:
     )
 
 
-def _is_inherited(flag: ast.expr) -> bool:
+def _is_inherited(flag: ast.expr, ctx: RuleContext) -> bool:
     """`volatile=x.volatile` passed the flag on, which grad mode does by itself."""
     return (
         isinstance(flag, ast.Attribute)
-        and identifier(flag) == "volatile"
+        and is_tensor_flag(flag, ctx)
         and identifier(flag.value) not in ("self", "args", "opt")
     )
 

@@ -9,7 +9,7 @@ from torch_migrate_codemods.rule_api import (
     is_literal,
     replace,
     rule,
-    safe,
+    safe_if,
 )
 from torch_migrate_codemods.rules.volatile.flags import is_tensor_flag
 
@@ -50,4 +50,4 @@ def volatile_read(node: ast.Attribute, ctx: RuleContext) -> Violation | None:
         case _:
             edit = replace(node, "not {}", is_on)
     advice = "ask `requires_grad`" if is_gradient else "ask `torch.is_grad_enabled()`"
-    return Violation(node, "`volatile` is always False now", safe(advice, edit))
+    return Violation(node, "`volatile` is always False now", safe_if(ctx.version.has_variables, advice, edit))
