@@ -35,6 +35,8 @@ from torch_migrate_codemods.rules.inplace.writes import (
 )
 
 _FILLS = names_with(Effect.FILL)
+_MASKS = names_with(Effect.COMPARE)
+"""These give a mask, where their in-place forms keep the dtype."""
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 
 
@@ -90,7 +92,9 @@ def _out_of_place(write: InPlace, ctx: RuleContext) -> Edit | None:
     operands = term.arguments if term.is_call else (term.stored,)
     has_twin = not write.is_indexed and not any(ctx.can_widen(each, write.target) for each in operands)
     method = term.method or ""
-    has_twin = has_twin and (not method or (method[:-1] in METHODS and method not in _FILLS))
+    has_twin = has_twin and (
+        not method or (method[:-1] in METHODS and method not in _FILLS and method[:-1] not in _MASKS)
+    )
     if write.inner_call:
         function = write.inner_call.func
         if not isinstance(function, ast.Attribute) or write.is_indexed or not _is_last_use(write, ctx):

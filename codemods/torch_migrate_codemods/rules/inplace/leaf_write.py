@@ -45,7 +45,8 @@ def leaf_write(node: Node, ctx: RuleContext) -> Violation | None:
     message = f"{ctx.quote(write.tensor)} is a leaf that requires grad, or a view of one, so this write raises"
     related = {"made": origins[0]}
     written = write.term.arguments if write.term.is_call else (write.term.stored,)
-    if any(map(ctx.saves_tensors, ctx.graph_history(*written))) or write.term.scope.name == "forward":
+    is_trained = any(map(ctx.saves_tensors, ctx.graph_history(*written))) or _is_total(write.term, origins, ctx)
+    if is_trained or write.term.scope.name == "forward":
         return Violation(
             write.statement,
             message,
@@ -56,6 +57,16 @@ def leaf_write(node: Node, ctx: RuleContext) -> Violation | None:
     is_proven = all(ctx.value(each).lacks_graph for each in written) or not may_freeze_anything(ctx)
     edit = wrap(write.statement, write.statement, NO_GRAD)
     return Violation(write.statement, message, safe_if(is_proven, "write under `torch.no_grad()`", edit), related)
+
+
+def _is_total(write: Term, origins: list[Term], ctx: RuleContext) -> bool:
+    """Whether it adds what may have a graph to a leaf whose own gradient nothing uses, as in `loss += term`."""
+    if not write.is_update or ctx.value(write.stored).lacks_graph:
+        return False
+    if not all(origin.is_call and origin.keyword("requires_grad") for origin in origins):
+        return False
+    users = (use.user for origin in origins for use in ctx.aliases(origin).uses)
+    return not any(user.name == "grad" or ctx.value(user).may(Is.OPTIMIZER) for user in users)
 
 
 def may_freeze_anything(ctx: RuleContext) -> bool:

@@ -50,6 +50,8 @@ def logged_graph(node: Store | ast.Return, ctx: RuleContext) -> Iterator[Violati
         backward = _own_backward(term, ctx)
         if not backward and (ctx.value(term).rank != 0 or _is_passed_in(term, ctx)):
             continue
+        if _is_trained_in_place(node, term, backward, ctx):
+            continue
         graph = ctx.graph_reach_if_uncut(term)
         freeing = backward if backward and not retains_graph(backward) else None
         keeper = _keeper(term, graph, ctx) if not graph.backwards and (graph.is_traced or freeing) else None
@@ -61,6 +63,17 @@ def logged_graph(node: Store | ast.Return, ctx: RuleContext) -> Iterator[Violati
             message = f"{ctx.quote(value)} is kept with its graph, which no backward() needs"
             related = {"kept": keeper} | ({"its own backward()": backward} if backward else {})
             yield Violation(node, message, fix, related)
+
+
+def _is_trained_in_place(node: Store | ast.Return, term: Term, backward: Term | None, ctx: RuleContext) -> bool:
+    """Whether a write in place takes a graph to a backward that knows the tensor by another name."""
+    if backward and any(ctx.can_reach(write.term, [backward], avoiding=[term]) for write in ctx.writes(term)):
+        return True
+    target = ctx.term(node).target if isinstance(node, ast.AugAssign) else None
+    if target is None or not ctx.value(target).only(Is.TENSOR):
+        return False
+    given = (each for origin in ctx.origins(target) if origin.is_parameter for each in ctx.sources(origin))
+    return any(ctx.graph_reach_of_origin(each).backwards for each in (target, *given))
 
 
 def _is_passed_in(term: Term, ctx: RuleContext) -> bool:

@@ -12,7 +12,7 @@ from torch_migrate_codemods.rule_api import (
     safe_if,
 )
 from torch_migrate_codemods.rules.retained_graphs.stores import STORES, Store, detached, stored_values
-from torch_migrate_codemods.rules.training_order.backward_calls import without_retain_graph
+from torch_migrate_codemods.rules.training_order.backward_calls import frees_whole_graph, without_retain_graph
 
 
 @rule("TM421", "stored-target", on=STORES, stage=Stage.FAULTS, symptoms=(Symptom.SECOND_BACKWARD, Symptom.IN_PLACE))
@@ -51,7 +51,7 @@ def stored_target(node: Store, ctx: RuleContext) -> Iterator[Violation]:
                 backward = use.user
                 edits = [detached(value), *without_retain_graph(backward, term, ctx)]
                 message = f"{ctx.quote(value)} is stored with its graph and reaches a later backward()"
-                is_crash = not any(retains_graph(each.user) for each in backwards)
+                is_crash = all(frees_whole_graph(each.user) for each in backwards)
                 is_crash = is_crash and ctx.is_surely_freed(term, backward)
                 fix = safe_if(is_crash and ctx.is_surely_tensor(term), "store it detached", *edits)
                 yield Violation(

@@ -11,6 +11,7 @@ from torch_migrate_codemods.rule_api import (
     identifier,
     is_literal,
     keyword,
+    retains_graph,
 )
 
 
@@ -19,6 +20,11 @@ def backward_term(node: ast.Call, ctx: RuleContext) -> Term | None:
     if identifier(node.func) != "backward" or keyword(node, "create_graph"):
         return None
     return ctx.term(node) if ctx.is_backward(node) else None
+
+
+def frees_whole_graph(backward: Term) -> bool:
+    """False if it may retain the graph, or has `inputs=` and so walks only the part that leads to those."""
+    return not retains_graph(backward) and not backward.keyword("inputs")
 
 
 def steps_after(backward: Term, ctx: RuleContext) -> list[Term]:

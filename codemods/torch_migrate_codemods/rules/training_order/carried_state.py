@@ -10,12 +10,12 @@ from torch_migrate_codemods.rule_api import (
     Symptom,
     Violation,
     manual,
-    retains_graph,
     rule,
     safe_if,
 )
 from torch_migrate_codemods.rules.training_order.backward_calls import (
     backward_term,
+    frees_whole_graph,
     without_retain_graph,
 )
 from torch_migrate_codemods.rules.training_order.state_cuts import (
@@ -30,6 +30,7 @@ from torch_migrate_codemods.rules.training_order.state_values import (
     may_start_with_graph,
     presets_of,
     starts_as_plain_tensor,
+    trained_resets,
 )
 
 
@@ -101,10 +102,12 @@ def _fix(state: State, ctx: RuleContext) -> Fix:
     places = [(training.point, training.loop)]
     if training.point is not backward and state.store.scope is backward.scope:
         places.append((backward, None))
-    cuts = [cut_at_top, cut_at_bottom] if starts_as_plain_tensor(state, ctx) else [cut_at_bottom]
+    resets = trained_resets(state, ctx)
+    cuts = [cut_at_top, cut_at_bottom] if starts_as_plain_tensor(state, ctx) and not resets else [cut_at_bottom]
     edits = next(filter(None, (cut(state, point, loop, ctx.of(point)) for point, loop in places for cut in cuts)), None)
     is_exact = edits is not None and (is_always_stored(state, ctx) or not may_start_with_graph(state, ctx))
-    is_crash = training.is_certain and not retains_graph(backward) and ctx.is_surely_freed(state.value, backward)
+    is_exact = is_exact and all(ctx.precedes(training.point, reset) for reset in resets)
+    is_crash = training.is_certain and frees_whole_graph(backward) and ctx.is_surely_freed(state.value, backward)
     if edits is None and presets_of(state, ctx) and not is_first_value_trained(state, ctx):
         edits = next(filter(None, (cut_at_top(state, point, loop, ctx.of(point)) for point, loop in places)), None)
         edits = edits or cut_in_layer(state, ctx.of(state.store)) or cut_in_each_layer(state, ctx.of(training.point))

@@ -1,5 +1,6 @@
 import ast
 from collections.abc import Iterator
+from itertools import pairwise
 
 from torch_migrate_codemods.rule_api import (
     Is,
@@ -55,7 +56,7 @@ def closure_scope(node: ast.FunctionDef, ctx: RuleContext) -> Iterator[Violation
         yield from _misdeclared(statement, scope, ctx)
     for name in scope.bindings:
         outer = None if name in scope.parameters else _outer_binding(name, scope, with_module=True)
-        read = outer and _first_use(name, scope)
+        read = outer and _first_use(name, scope, ctx)
         if read and outer and ctx.value(outer).may(Is.TENSOR | Is.CONTAINER | Is.NUMBER):
             if ctx.can_reach(scope.entry, scope.bindings[name], avoiding=[read]) and read.statement.loops():
                 continue  # An earlier iteration may assign it, as for `previous if step else 0`.
@@ -78,11 +79,25 @@ def _outer_binding(name: str, scope: Scope, *, with_module: bool = False) -> Ter
     return None
 
 
-def _first_use(name: str, scope: Scope) -> Term | None:
+def _first_use(name: str, scope: Scope, ctx: RuleContext) -> Term | None:
     """A read of a variable that comes before every assignment to it, and that no `if` guards."""
     first = next((term for term in scope.terms if (term.is_variable or term.is_assignment) and term.name == name), None)
     is_guarded = first and any(outer.kind in (ast.If, ast.Try) for outer in first.statement.chain()[1:])
-    return first if first and first.is_variable and not is_guarded else None
+    return first if first and first.is_variable and not is_guarded and not _may_be_skipped(first, ctx) else None
+
+
+def _may_be_skipped(read: Term, ctx: RuleContext) -> bool:
+    """Whether its statement can run without it: it is in an arm of an expression, or in a comprehension's item."""
+    node = ctx.node(read)
+    for inner, outer in pairwise([node, *ctx.document.ancestors(node)] if node else []):
+        match outer:
+            case ast.IfExp(test=first) | ast.BoolOp(values=[first, *_]) | ast.comprehension(iter=first):
+                if inner is not first:
+                    return True
+            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+                if inner is not outer.generators[0]:
+                    return True
+    return False
 
 
 def _misdeclared(statement: ast.Global, scope: Scope, ctx: RuleContext) -> Iterator[Violation]:
@@ -97,7 +112,7 @@ def _misdeclared(statement: ast.Global, scope: Scope, ctx: RuleContext) -> Itera
     others = [name for name in statement.names if name not in names]
     edits = [replace(statement, f"nonlocal {', '.join(names)}")]
     edits += [insert_after(statement, f"global {', '.join(others)}")] if others else []
-    is_crash = any(_first_use(name, scope) for name in names) and "globals" not in scope.file.named
+    is_crash = any(_first_use(name, scope, ctx) for name in names) and "globals" not in scope.file.named
     fix = safe_if(is_crash, "use `nonlocal`", *edits)
     message = f"`{names[0]}` belongs to the enclosing function, and `global` looks for it in the module"
     yield Violation(statement, message, fix, {"defined": _outer_binding(names[0], scope) or module.terms[0]})

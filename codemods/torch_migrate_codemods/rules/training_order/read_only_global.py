@@ -31,7 +31,10 @@ def read_only_global(node: ast.Global, ctx: RuleContext) -> Violation | None:
         return None
     bindings = [bind for name in node.names for bind in scope.file.module.bindings.get(name, ())]
     is_changed = any(isinstance(part, ast.Delete | ast.NamedExpr) for part in ast.walk(function))
-    is_shadowed = scope.parent and any(scope.parent.home_of(name).parent for name in node.names if not scope.owner)
+    outer = scope.parent
+    while outer and outer.is_class:
+        outer = outer.parent
+    is_shadowed = outer and any(outer.home_of(name).parent for name in node.names)
     if is_changed or is_shadowed or any(bind.scope is scope for bind in bindings):
         return None
     if not any(ctx.value(bind).may(Is.LEAF | Is.NODE) for bind in bindings):

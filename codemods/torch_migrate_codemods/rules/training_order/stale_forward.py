@@ -25,7 +25,11 @@ from torch_migrate_codemods.rule_api import (
     statement_in,
     unsafe,
 )
-from torch_migrate_codemods.rules.training_order.backward_calls import backward_term, without_retain_graph
+from torch_migrate_codemods.rules.training_order.backward_calls import (
+    backward_term,
+    frees_whole_graph,
+    without_retain_graph,
+)
 from torch_migrate_codemods.rules.training_order.spelling import means_the_same
 
 
@@ -101,7 +105,7 @@ def _fix(stale: StaleInput, training: TrainingLoop, ctx: RuleContext) -> Fix | N
         is_spent, use = ctx.is_freed_already(bind), ctx.gradient_use(bind, backward)
         if is_spent or not use.is_proved:
             is_constant = is_spent or (use.is_refuted and graph.is_traced)
-            is_proven = is_constant and not retains_graph(backward) and ctx.is_surely_tensor(stale.value)
+            is_proven = is_constant and frees_whole_graph(backward) and ctx.is_surely_tensor(stale.value)
             edit = elsewhere(home.document, replace(value, "{}.detach()", value))
             return safe_if(is_proven, "detach it: it is a constant here", edit, *released)
     return manual("compute it inside if its model is to be trained, else detach it")

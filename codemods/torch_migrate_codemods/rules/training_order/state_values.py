@@ -50,6 +50,19 @@ def is_first_value_trained(state: State, ctx: RuleContext) -> bool:
     return any(ctx.value(each).has_graph or ctx.holds_graph(each) for each in presets) and state.cell is state.store
 
 
+def trained_resets(state: State, ctx: RuleContext) -> list[Term]:
+    """The assignments by which the loop starts the state anew from a value with a graph, once it has been stored."""
+    store = state.store
+    others = (each for each in _stores(store, ctx) if each is not store and ctx.runs_in(state.training, each))
+    return [
+        each
+        for each in others
+        if (each.scope is not store.scope or ctx.precedes(store, each))
+        and (ctx.value(each.stored).has_graph or ctx.items(each.stored).has_graph)
+        and not any(term.name == store.name for term in ctx.graph_history(each.stored))
+    ]
+
+
 def _first_values(state: State, ctx: RuleContext) -> list[Value]:
     """What the state is set to ahead of the loop; for a tuple or a list, its items."""
     values = [(each, ctx.value(each)) for each in presets_of(state, ctx)]
