@@ -12,7 +12,7 @@ from torch_migrate_codemods.rule_api import (
     names_taking,
     replace,
     rule,
-    safe,
+    safe_if,
 )
 from torch_migrate_codemods.rules.dtypes.masks import as_bool, complemented, has_undecided_type, is_bool, sources_of
 
@@ -48,7 +48,15 @@ def byte_mask(node: ast.Call | ast.Subscript, ctx: RuleContext) -> Iterator[Viol
             edit = replace(mask, "None if {} is None else {}", mask, as_bool(mask, ctx))
         else:
             edit = replace(mask, "{}", as_bool(mask, ctx))
-        yield Violation(mask, f"{ctx.quote(mask)} must be a bool tensor now", safe("convert it", edit))
+        fix = safe_if(_is_surely_mask(mask, node, ctx), "convert it", edit)
+        yield Violation(mask, f"{ctx.quote(mask)} must be a bool tensor now", fix)
+
+
+def _is_surely_mask(mask: ast.expr, user: ast.Call | ast.Subscript, ctx: RuleContext) -> bool:
+    """Attention adds floats to its scores, and a list or an array takes bytes for positions."""
+    if isinstance(user, ast.Subscript):
+        return ctx.value(user.value).is_like_tensor
+    return identifier(user.func) in _TAKE_A_MASK or not ctx.value(mask).may(Is.FLOAT)
 
 
 def _is_passed_whole(mask: ast.expr, user: ast.Call | ast.Subscript) -> bool:
@@ -92,6 +100,7 @@ def _index(node: ast.Subscript, ctx: RuleContext) -> ast.expr | None:
         if not isinstance(index, ast.Constant | ast.Slice):
             value = ctx.value(index)
             is_byte = value.is_mask and value.may(Is.BYTE) and value.is_like_tensor
-            if is_byte and not ctx.value(node.value).may(Is.ARRAY | Is.CONTAINER):
+            was_number = value.rank == 0 and ctx.version.has_variables and not value.may(Is.FROM_VARIABLE)
+            if is_byte and not was_number and not ctx.value(node.value).may(Is.ARRAY | Is.CONTAINER | Is.TEXT):
                 return index
     return None

@@ -9,6 +9,7 @@ from torch_migrate_codemods.rule_api import (
     RuleContext,
     Stage,
     Template,
+    Term,
     Violation,
     edit_arguments,
     is_spread,
@@ -42,7 +43,8 @@ def float_range(node: ast.Call, ctx: RuleContext) -> Violation | None:
     if name is None or (name == "arange" and not ctx.version.has_variables):
         return None
     bounds = [ctx.value(arg) for arg in node.args]
-    is_typed = keyword(node, "dtype") or keyword(node, "out") or keyword(node, None) or is_cast(node, ctx)
+    is_typed = any(given.arg in ("dtype", "out", None) for given in node.keywords)
+    is_typed = is_typed or (is_cast(node, ctx) and not keyword(node, "requires_grad"))
     if name == "arange":
         if is_typed or not all(bound.may(Is.INTEGER | Is.UNKNOWN) for bound in bounds):
             return None
@@ -69,7 +71,13 @@ def _successor(end: ast.expr) -> Part:
 
 def default_type(ctx: RuleContext) -> Part:
     is_changed = any("DoubleTensor" in text for text in ctx.texts_with("set_default_tensor_type"))
+    is_changed = is_changed or bool(ctx.files_mentioning("set_default_dtype"))
     return Template("{}()", Lib("torch.get_default_dtype")) if is_changed else Lib("torch.float32")
+
+
+def is_dtype(term: Term, ctx: RuleContext) -> bool:
+    """Whether it is spelled as a type of elements, such as `torch.int32` or `x.dtype`."""
+    return "dtype" in (term.name, term.source.name) or ctx.qualified(term.source).startswith("torch.")
 
 
 def is_cast(node: ast.Call, ctx: RuleContext) -> bool:

@@ -11,6 +11,7 @@ from torch_migrate_codemods.rule_api import (
     Symptom,
     Term,
     Use,
+    Value,
     Violation,
     edit_arguments,
     identifier,
@@ -18,7 +19,6 @@ from torch_migrate_codemods.rule_api import (
     manual,
     replace,
     rule,
-    safe,
     safe_if,
 )
 
@@ -63,8 +63,11 @@ def integer_division(node: Division, ctx: RuleContext) -> Violation | None:
         return None
     is_integer = not dividend.may(Is.FLOAT) and dividend.is_like_tensor
     message, advice = "dividing an integer tensor truncated, and gives floats now", "pass `rounding_mode='trunc'`"
-    if is_integer and _is_used_as_index(node, ctx):
-        return Violation(node, message, safe(advice, truncating(node)))
+    if is_integer and (indices := _indices(node, ctx)):
+        # An index that may hold integers too works today, if the quotient gets there only after a cast, or never.
+        raises = any(not index.may(Is.INTEGER | Is.MASK) for index in indices)
+        fix = safe_if(raises or ctx.version < Ended.INTEGER_DIVISION, advice, truncating(node))
+        return Violation(node, message, fix)
     if ctx.version >= Ended.INTEGER_DIVISION:
         choices = f"{advice} for integers, or divide out of place for floats"
         return Violation(node, message, manual(choices)) if _is_written_to_integers(node, ctx) else None
@@ -75,7 +78,8 @@ def integer_division(node: Division, ctx: RuleContext) -> Violation | None:
         return Violation(
             node, message, manual(f"{advice} to keep that, or leave it for the exact quotient"), fades=True
         )
-    is_proven = is_integer and divisor.may(Is.INTEGER)
+    may_promote = ctx.version >= Ended.NO_TYPE_PROMOTION and divisor.may(Is.FLOAT)
+    is_proven = is_integer and divisor.may(Is.INTEGER) and not may_promote
     return Violation(node, message, safe_if(is_proven, advice, truncating(node)), fades=True)
 
 
@@ -111,8 +115,10 @@ def _is_written_to_integers(node: Division, ctx: RuleContext) -> bool:
     return written is not None and written.is_tensor and not written.may(Is.FLOAT)
 
 
-def _is_used_as_index(node: Division, ctx: RuleContext) -> bool:
-    return any(_is_index(use, ctx) for use in ctx.final_uses(node, as_floats=True).uses)
+def _indices(node: Division, ctx: RuleContext) -> list[Value]:
+    """The value of each index that the quotient can reach as a float."""
+    uses = (use for use in ctx.final_uses(node, as_floats=True).uses if _is_index(use, ctx))
+    return [value for use in uses if not (value := ctx.value(use.operand)).is_mask]
 
 
 def _is_index(use: Use, ctx: RuleContext) -> bool:

@@ -32,7 +32,8 @@ def mask_complement(node: ast.BinOp | ast.UnaryOp, ctx: RuleContext) -> Violatio
         or not (is_proven or ctx.version < Ended.BYTE_COMPARISONS)
     ):
         return None
-    fix = safe_if(is_proven, "use `~`", replace(node, "~{}", as_bool(mask, ctx)))
+    may_work = ctx.version >= Ended.BYTE_COMPARISONS and value.may(Is.BYTE)
+    fix = safe_if(is_proven and not may_work, "use `~`", replace(node, "~{}", as_bool(mask, ctx)))
     return Violation(node, "a bool tensor cannot be subtracted from 1", fix, fades=True)
 
 

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from torch_migrate_codemods.rule_api import Ended, Lib, Part, RuleContext, Template, Term, is_literal, words
+from torch_migrate_codemods.rule_api import Ended, Is, Lib, Part, RuleContext, Template, Term, is_literal, words
 
 _SCRIPTED = re.compile(r"jit\.script|jit import .*script|ScriptModule")
 """TorchScript has no `Tensor.bool()`."""
@@ -12,6 +12,8 @@ _KEEP_TYPE = words(
     """clone contiguous cpu cuda detach expand expand_as permute repeat reshape squeeze t transpose unsqueeze view
     view_as"""
 )
+_KEEP_WHOLE = words("double float tril triu")
+_WHOLE = words("bernoulli ceil eye floor new_ones new_zeros ones ones_like round sign zeros zeros_like")
 
 
 def complemented(node: ast.AST) -> ast.expr | None:
@@ -62,13 +64,29 @@ def as_bool(mask: ast.expr, ctx: RuleContext) -> Part:
     if is_bool(mask, ctx):
         return mask
     match mask:
-        case ast.Call(func=ast.Attribute(attr="byte", value=inner), args=[]):
+        case ast.Call(func=ast.Attribute(attr="byte", value=inner), args=[]) if not _may_be_fraction(inner, ctx):
             return as_bool(inner, ctx)
         case ast.UnaryOp(op=ast.Invert(), operand=inner) if ctx.version < Ended.BYTE_INVERSION:
             return Template("~{}", as_bool(inner, ctx))
     if _SCRIPTED.search(ctx.document.text):
         return Template("{}.to({})", mask, Lib("torch.bool"))
     return Template("{}.bool()", mask)
+
+
+def _may_be_fraction(tensor: ast.expr, ctx: RuleContext) -> bool:
+    """Whether it may hold a number such as 0.5, which is 0 as a byte and True as a bool."""
+
+    def inputs(term: Term) -> list[Term]:
+        name = operation.name if (operation := ctx.operation(term)) else ""
+        if operation and name in _KEEP_WHOLE:
+            return operation.operands[:1]
+        return list(term.operands) if term.operator in (ast.Add, ast.Sub, ast.Mult) else _rearranged(term, ctx)
+
+    def is_whole(term: Term) -> bool:
+        name = operation.name if (operation := ctx.operation(term)) else ""
+        return name in _WHOLE or term.is_constant(None) or not ctx.value(term).may(Is.FLOAT)
+
+    return not all(is_whole(term) or ctx.sources(term) or inputs(term) for term in ctx.trace_back(tensor, inputs))
 
 
 def has_undecided_type(mask: ast.expr, ctx: RuleContext) -> bool:
