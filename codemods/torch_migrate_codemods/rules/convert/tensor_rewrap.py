@@ -7,6 +7,7 @@ from torch_migrate_codemods.rule_api import (
     Part,
     RuleContext,
     Template,
+    Term,
     Violation,
     identifier,
     is_literal,
@@ -47,17 +48,39 @@ def tensor_rewrap(node: ast.Call, ctx: RuleContext) -> Violation | None:
         may_be_size = value.may(Is.INTEGER) and value.rank in (None, 0) and ctx.version.has_variables
         if node.keywords or may_be_size:
             return None
-        is_private = not ctx.writes(operation.call) or ctx.is_owned(source)
-        fix = safe_if(ctx.is_surely_tensor(source) and is_private, "use the tensor itself", replace(node, "{}", source))
+        is_proven = _is_always_tensor(source, ctx) and _can_stand_in(source, operation.call, ctx)
+        fix = safe_if(is_proven, "use the tensor itself", replace(node, "{}", source))
         return Violation(node, f"{ctx.quote(source)} is a tensor already", fix)
     options = {k.arg: k for k in node.keywords}
     result = Template("{}.detach().clone()", source)
-    if isinstance(node.func, ast.Attribute) and operation.is_method:
-        result = Template("{}.to({})", result, node.func.value)
     casts: list[Part] = [options[name] for name in ("device", "dtype") if name in options]
+    is_proven = _is_always_tensor(source, ctx)
+    if isinstance(node.func, ast.Attribute) and operation.is_method:
+        if "dtype" not in options:
+            result = Template("{}.to({})", result, node.func.value)
+        elif "device" not in options:
+            casts.insert(0, Template("{}.device", node.func.value))
+        is_proven = is_proven and not ("dtype" in options and ctx.value(options["dtype"].value).may(Is.NONE))
+    elif "device" not in options and ctx.files_mentioning("set_default_device"):
+        is_proven = False
     if casts:
         result = Template("{}.to({})", result, Joined(casts))
     if (flag := options.get("requires_grad")) and not is_literal(flag.value, False):
         result = Template("{}.requires_grad_({})", result, "" if is_literal(flag.value, True) else flag.value)
-    fix = safe_if(ctx.is_surely_tensor(source), "use `.detach().clone()`", replace(node, "{}", result))
+    fix = safe_if(is_proven, "use `.detach().clone()`", replace(node, "{}", result))
     return Violation(node, f"{ctx.quote(source)} is a tensor already: this makes a detached copy, and warns", fix)
+
+
+def _is_always_tensor(source: ast.expr, ctx: RuleContext) -> bool:
+    """A public function that converts its argument is there for lists and arrays too, unless it says otherwise."""
+    given = ctx.term(source).source
+    is_open = given.is_parameter and not ctx.has_only_known_callers(given.scope)
+    return ctx.is_surely_tensor(source) and not (is_open and given.scope.parameters[given.name].annotation is None)
+
+
+def _can_stand_in(source: ast.expr, alias: Term, ctx: RuleContext) -> bool:
+    """Whether a tensor does what a new object on its memory does. A module would register a parameter."""
+    is_changed = ctx.writes(alias) or any(
+        use.is_owner and use.user.is_attribute_store for use in ctx.follow(alias).uses
+    )
+    return not ctx.value(source).may(Is.LEAF) and (not is_changed or ctx.is_owned(source))
