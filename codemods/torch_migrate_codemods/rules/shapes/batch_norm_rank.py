@@ -1,4 +1,5 @@
 import ast
+import re
 from collections.abc import Iterator
 
 from torch_migrate_codemods.rule_api import (
@@ -14,18 +15,20 @@ from torch_migrate_codemods.rule_api import (
     manual,
     replace,
     rule,
-    safe,
+    safe_if,
 )
 
 _BY_RANK = {2: "BatchNorm1d", 3: "BatchNorm1d", 4: "BatchNorm2d", 5: "BatchNorm3d"}
 _NAMES = frozenset(_BY_RANK.values())
+_CLASS_TEST = re.compile(r"""\b(?:isinstance|type)\(|__class__|['"]BatchNorm""")
 
 
 @rule("TM514", "batch-norm-rank", on=ast.Call, stage=Stage.MEANING, named=_NAMES, changed_in=(0, 4))
 def batch_norm_rank(node: ast.Call, ctx: RuleContext) -> Violation | None:
     """Torch 0.2 and 0.3 let any batch norm take input of any rank. Today each takes only its own.
 
-    The classes compute the same and have the same state, so checkpoints still load.
+    The classes compute the same and have the same state, so checkpoints still load. The fix is unsafe where the
+    project tests for one of them.
 
     Before:
         net = nn.Sequential(nn.Linear(3, 5), nn.BatchNorm2d(5))
@@ -39,14 +42,24 @@ def batch_norm_rank(node: ast.Call, ctx: RuleContext) -> Violation | None:
     name = ctx.library_name(node.func, "torch.nn", _NAMES)
     if name is None:
         return None
-    fitting = {_BY_RANK[rank] for rank in _input_ranks(ctx.term(node), ctx) if rank in _BY_RANK}
+    ranks = set(_input_ranks(ctx.term(node), ctx))
+    fitting = {_BY_RANK[rank] for rank in ranks if rank in _BY_RANK}
     if not fitting - {name}:
         return None
     message = f"`{name}` now refuses the rank of the input that it gets"
     if len(fitting) > 1:
         return Violation(node, message, manual("give its inputs one rank, or use a layer for each"), fades=True)
     new = fitting.pop()
-    return Violation(node, message, safe(f"use `{new}`", replace(node.func, "{}", Lib(f"torch.nn.{new}"))))
+    is_proven = None not in ranks and not _are_told_apart(name, new, ctx)
+    fix = safe_if(is_proven, f"use `{new}`", replace(node.func, "{}", Lib(f"torch.nn.{new}")))
+    return Violation(node, message, fix, fades=True)
+
+
+def _are_told_apart(old: str, new: str, ctx: RuleContext) -> bool:
+    """Whether the project tests for one of two classes without the other, as code that sets first weights does."""
+    texts = {*ctx.texts_with(old), *ctx.texts_with(new)}
+    tests = (line for text in texts for line in text.splitlines() if _CLASS_TEST.search(line))
+    return any((old in line) != (new in line) for line in tests)
 
 
 def _input_ranks(layer: Term, ctx: RuleContext) -> Iterator[int | None]:

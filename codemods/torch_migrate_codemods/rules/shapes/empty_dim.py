@@ -33,7 +33,9 @@ def empty_dim(node: ast.Call, ctx: RuleContext) -> Violation | None:
     match node:
         case ast.Call(func=ast.Attribute(attr="dim" | "ndimension") as method, args=[]) if ctx.operation(node):
             tensor, edit = method.value, rename(method, "numel")
-        case ast.Call(func=ast.Name(id="len"), args=[ast.Call(func=ast.Attribute(attr="size", value=tensor), args=[])]):
+        case ast.Call(
+            func=ast.Name(id="len"), args=[ast.Call(func=ast.Attribute(attr="size", value=tensor), args=[]) as size]
+        ) if not ctx.calls_own_function(size):
             edit = replace(node, "{}.numel()", tensor)
         case _:
             return None

@@ -1,6 +1,7 @@
 import ast
 
 from torch_migrate_codemods.rule_api import (
+    Is,
     LibraryInstance,
     RuleContext,
     Stage,
@@ -12,7 +13,7 @@ from torch_migrate_codemods.rule_api import (
     manual,
     replace,
     rule,
-    safe,
+    safe_if,
 )
 from torch_migrate_codemods.rules.shapes.matching import are_matched
 
@@ -46,12 +47,15 @@ def loss_target(node: ast.Call, ctx: RuleContext) -> Violation | None:
         return None
     guess, target = node.args[:2]
     is_plain = is_reducing_loss(maker) and not _has_weight(maker, call)
+    is_known = not ctx.value(call.callee).may(Is.UNKNOWN) or bool(ctx.qualified(node.func))
     if is_pure(guess):
-        fix = safe("give the target the input's shape", replace(target, "{}.reshape_as({})", target, guess))
+        fix = safe_if(
+            is_known, "give the target the input's shape", replace(target, "{}.reshape_as({})", target, guess)
+        )
     elif is_plain and is_pure(target):
-        fix = safe("give the input the target's shape", replace(guess, "{}.reshape_as({})", guess, target))
+        fix = safe_if(is_known, "give the input the target's shape", replace(guess, "{}.reshape_as({})", guess, target))
     elif is_plain:
-        fix = safe("flatten both", *(replace(side, "{}.flatten()", side) for side in (guess, target)))
+        fix = safe_if(is_known, "flatten both", *(replace(side, "{}.flatten()", side) for side in (guess, target)))
     else:
         fix = manual("give the target the input's shape")
     return Violation(node, "this loss no longer pairs an input and a target of different shapes", fix, fades=True)

@@ -59,8 +59,9 @@ def _batch(node: ast.Call, ctx: RuleContext) -> ast.expr | None:
     if not 1 <= len(node.args) <= 2:
         return None
     callees = ctx.objects(ctx.term(node).callee)
-    names = [callee.maker if isinstance(callee, LibraryInstance) else callee for callee in callees]
-    called = {name.rpartition(".")[2] for name in names if isinstance(name, str) and name.startswith("torch.nn.")}
+    names = [callee.maker for callee in callees if isinstance(callee, LibraryInstance)]
+    names += [callee for callee in callees if isinstance(callee, str) and callee.startswith("torch.nn.functional.")]
+    called = {name.rpartition(".")[2] for name in names if name.startswith("torch.nn.")}
     if len(node.args) == 2 and not called.isdisjoint(_CLASS_LOSSES):
         return node.args[1]
     return None if called.isdisjoint(_LOOKUPS) else node.args[0]

@@ -15,6 +15,7 @@ from torch_migrate_codemods.rule_api import (
     rule,
     safe,
 )
+from torch_migrate_codemods.rules.dtypes.float_range import is_dtype
 
 
 @rule("TM509", "strided-view", on=ast.Attribute, named=["view", "view_as"])
@@ -34,6 +35,8 @@ def strided_view(node: ast.Attribute, ctx: RuleContext) -> Violation | None:
     """
     call, is_old = ctx.document.call_of(node), ctx.version < Ended.CONTIGUOUS_RESULTS
     if node.attr not in ("view", "view_as") or not call or not (is_old or [*map(ast.unparse, call.args)] == ["-1"]):
+        return None
+    if call.keywords or any(is_dtype(given, ctx) for given in ctx.term(call).arguments):
         return None
     sources = list(ctx.trace_back(node.value, lambda term: _layout_from(term, ctx)))
     reordering = next((t for t in sources if (op := ctx.operation(t)) and Trait.REORDERS in op.row.traits), None)
@@ -83,6 +86,8 @@ def _keeps_layout(layer: str) -> bool:
 
 
 def _layout_from(term: Term, ctx: RuleContext) -> list[Term]:
+    if term.operator is ast.MatMult:
+        return []
     if term.is_subscript:
         return [term.owner] if ctx.value(term.owner).is_like_tensor else []
     if operation := ctx.operation(term):

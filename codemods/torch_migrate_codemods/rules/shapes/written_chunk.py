@@ -4,6 +4,7 @@ from torch_migrate_codemods.rule_api import (
     WRITES,
     Effect,
     Ended,
+    Is,
     RuleContext,
     Symptom,
     Term,
@@ -56,9 +57,16 @@ def written_chunk(node: ast.Call | ast.For, ctx: RuleContext) -> Violation | Non
     if write is None:
         return None
     whole = operation.operands[0]
-    is_private = ctx.is_owned(whole) or (whole.is_call and not ctx.view_base(whole))
+    is_private = ctx.is_owned(whole) or _is_new_result(whole, ctx)
     fix = safe_if(is_private, "copy the parts", replace(node, "[part.clone() for part in {}]", node))
     return Violation(node, "these parts can no longer be changed in place", fix, {"one is changed": write}, fades=True)
+
+
+def _is_new_result(whole: Term, ctx: RuleContext) -> bool:
+    """Whether it is what a call computes, and nothing that the callee was given or keeps."""
+    if not whole.is_call or ctx.view_base(whole) or ctx.value(whole).may(Is.LEAF):
+        return False
+    return not any(term.is_attribute or term.is_parameter for term in ctx.trace_back(whole, lambda _: []))
 
 
 def _write_to(parts: Term, ctx: RuleContext) -> Term | None:
