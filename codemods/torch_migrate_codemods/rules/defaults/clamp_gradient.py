@@ -3,18 +3,20 @@ import ast
 from torch_migrate_codemods.rule_api import (
     PARAMETER,
     Ended,
+    Is,
     Lib,
     Part,
     RuleContext,
     Template,
     Term,
     Violation,
+    identifier,
     is_literal,
     is_pure,
     manual,
     replace,
     rule,
-    safe,
+    safe_if,
 )
 from torch_migrate_codemods.rules.library_calls import bound_arguments
 
@@ -46,7 +48,9 @@ def clamp_gradient(node: ast.Call, ctx: RuleContext) -> Violation | None:
     if not any(isinstance(bound, ast.Constant) and bound.value in starts for bound in bounds.values()):
         return None
     message = f"{ctx.quote(tensor)} starts on a bound of `clamp`, where it gets no gradient now"
-    if not all(map(is_pure, (tensor, *bounds.values()))):
+    limits = [ctx.value(bound) for bound in bounds.values()]
+    is_optional = any(limit.may(Is.NONE) for limit in limits)
+    if is_optional or ctx.value(tensor).may(Is.ARRAY) or not all(map(is_pure, (tensor, *bounds.values()))):
         return Violation(node, message, manual("use `torch.where`, or start it inside the bounds"))
     new: Part = tensor
     for side, bound in bounds.items():
@@ -58,7 +62,9 @@ def clamp_gradient(node: ast.Call, ctx: RuleContext) -> Violation | None:
             bound,
             new,
         )
-    return Violation(node, message, safe("use `torch.where`", replace(node, "{}", new)))
+    is_tensor = identifier(node.func) != "clip" or ctx.is_surely_tensor(tensor)
+    is_proven = is_tensor and not any(limit.may(Is.UNKNOWN) for limit in limits)
+    return Violation(node, message, safe_if(is_proven, "use `torch.where`", replace(node, "{}", new)))
 
 
 def _start(term: Term, ctx: RuleContext) -> object:

@@ -18,6 +18,7 @@ from torch_migrate_codemods.rule_api import (
     remove,
     rule,
     safe,
+    unsafe,
     words,
 )
 
@@ -65,7 +66,10 @@ def scheduler_order(node: ast.Expr, ctx: RuleContext) -> Violation | None:
         return None
     message = "the scheduler now sets each rate one `step()` sooner"
     if edits := _moved(node, call, ctx):
-        return Violation(node, message, safe("step it at the end of the loop", remove(node), *edits))
+        # A state that is saved before the step would resume at the rate of the epoch that is done.
+        is_saved = any(ctx.objects(save.receiver) & frozenset(owners) for save in ctx.method_calls("state_dict"))
+        fix = (unsafe if is_saved else safe)("step it at the end of the loop", remove(node), *edits)
+        return Violation(node, message, fix, fades=True)
     choices = "step it once after each epoch's training, and skip the first step if the old rates must be kept"
     return Violation(node, message, manual(choices), fades=True)
 
@@ -74,6 +78,8 @@ def _moved(node: ast.Expr, call: Term, ctx: RuleContext) -> list[Edit]:
     """The edits that step the scheduler once on every way out of an iteration; none if that cannot keep the rates."""
     loop = ctx.parent(node)
     if not isinstance(loop, ast.For | ast.While) or node not in loop.body[:-1]:
+        return []
+    if _is_replaced(loop, call, ctx):
         return []
     earlier = (c for c in call.scope.calls if c.order < call.order and loop.body[0].lineno <= c.line)
     if any(c.method == "step" or ctx.targets(c) or ctx.value(c.callee).may(Is.UNKNOWN) for c in earlier):
@@ -91,6 +97,13 @@ def _moved(node: ast.Expr, call: Term, ctx: RuleContext) -> list[Edit]:
         return []
     at_end = [] if rest[-1] in exits else [insert_after(rest[-1], "{}", step)]
     return [*(insert_before(jump, "{}", step) for jump in exits), *at_end]
+
+
+def _is_replaced(loop: ast.stmt, step: Term, ctx: RuleContext) -> bool:
+    """Whether the rest of the iteration can make a new scheduler, which a later step would then get."""
+    later = [call for call in step.scope.calls if step.line < call.line <= last_line(loop)]
+    scopes = {scope for call in later for scope in ctx.functions_during(call)}
+    return any(each.call in later or each.call.scope in scopes for each in ctx.library_instances(step.receiver))
 
 
 def _jumps(node: ast.AST, *, in_inner_loop: bool = False) -> Iterator[ast.stmt]:

@@ -2,6 +2,7 @@ import ast
 
 from torch_migrate_codemods.rule_api import (
     ANY_SHAPE,
+    Is,
     LibraryInstance,
     RuleContext,
     Shape,
@@ -59,7 +60,18 @@ def _dim(result: Term, shape: Shape | None, ctx: RuleContext) -> int | None:
     if rank is not None:
         return 0 if rank in (0, 1, 3) else 1
     uses = ctx.final_uses(result).uses if ctx.version.has_variables else []
-    return max((_DIM_FOR_USER[n] for use in uses for n in _users(use, ctx) if n in _DIM_FOR_USER), default=None)
+    dims = [(_DIM_FOR_USER[name], use) for use in uses for name in _users(use, ctx) if name in _DIM_FOR_USER]
+    return max((dim for dim, use in dims if dim == -1 or _has_rank_of(result, use.operand, ctx)), default=None)
+
+
+def _has_rank_of(result: Term, computed: Term, ctx: RuleContext) -> bool:
+    """Whether it is computed from the result with no other tensor, against which a vector would be broadcast."""
+
+    def only_tensor(term: Term) -> list[Term]:
+        tensors = [each for each in ctx.elementwise_operands(term) if not ctx.value(each).only(Is.NUMBER)]
+        return tensors if len(tensors) == 1 else []
+
+    return result in ctx.trace_back(computed, only_tensor)
 
 
 def _users(use: Use, ctx: RuleContext) -> list[str]:
@@ -85,9 +97,14 @@ def _dims_of_layer(layer: Term, ctx: RuleContext) -> set[int | None]:
         return {_dim(layer, shape, ctx)}
     dims: set[int | None] = set()
     for use in ctx.follow(holder or layer).uses:
-        if use.is_callee and use.user.positional:
+        if (use.is_callee or (use.is_receiver and use.user.method == "forward")) and use.user.positional:
             shape = ctx.shape_through(earlier, ctx.value(use.user.positional[0]).shape)
             dims.add(_dim(use.user if is_last else layer, shape, ctx))
-        elif use.user.is_call and not use.is_receiver:
+        elif (use.user.is_call and not use.is_receiver) or _takes_a_layer(use):
             dims.add(None)
     return dims
+
+
+def _takes_a_layer(use: Use) -> bool:
+    """Whether it takes layers out of a `Sequential`, which can then be called on something else."""
+    return use.is_owner and not use.nesting and (use.user.is_subscript or use.user.is_item)

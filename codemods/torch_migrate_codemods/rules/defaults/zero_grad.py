@@ -14,7 +14,7 @@ from torch_migrate_codemods.rule_api import (
     edit_arguments,
     identifier,
     rule,
-    safe,
+    safe_if,
 )
 
 
@@ -48,13 +48,28 @@ def zero_grad(node: ast.Call, ctx: RuleContext) -> Violation | None:
     if identifier(node.func) != "zero_grad" or node.args or node.keywords:
         return None
     call = ctx.term(node)
-    if call.method is None or any(target is not call.scope for target in ctx.targets(call)):
+    if (
+        call.method is None
+        or ctx.calls_own_function(call)
+        or any(target is not call.scope for target in ctx.targets(call))
+    ):
         return None
     label, reason = next(_reasons(call, ctx), ("", None))
     if reason is None:
         return None
-    fix = safe("pass `set_to_none=False`", edit_arguments(node, add={"set_to_none": "False"}))
+    fix = safe_if(
+        not _may_be_foreign(call.receiver, ctx),
+        "pass `set_to_none=False`",
+        edit_arguments(node, add={"set_to_none": "False"}),
+    )
     return Violation(node, "`zero_grad` no longer leaves zeros", fix, {label: reason})
+
+
+def _may_be_foreign(owner: Term, ctx: RuleContext) -> bool:
+    """Whether it is another library's wrapper around an optimizer, whose `zero_grad` may take no argument."""
+    calls = (term for term in ctx.trace_back(owner, lambda _: []) if term.is_call)
+    wrappers = (call for call in calls if any(ctx.value(given).may(Is.OPTIMIZER) for given in call.arguments))
+    return any(not name.startswith(("builtins.", "copy.", "torch.")) for w in wrappers for name in ctx.libraries(w))
 
 
 def _reasons(call: Term, ctx: RuleContext) -> Iterator[tuple[str, Term]]:
