@@ -90,3 +90,40 @@ def test_an_attribute_that_is_read_just_after_it_is_stored_is_no_carried_state()
     """
     run_snippet(snippet)
     assert found(snippet, version="2", select=["TM411"]) == []
+
+
+@pytest.mark.parametrize(
+    ("snippet", "version"),
+    [
+        ("z = 1 - (x > 0).type('torch.FloatTensor')\n", "2"),
+        ("z = x.long().type('torch.FloatTensor') / 2\n", "1.4"),
+        ("import os\nz = float(os.environ.get('NO_FORMAT', '%.1f') % model(x).sum())\n", "2"),
+        ("NP_2_OR_ABOVE = True\nimport numpy\nz = 1 if NP_2_OR_ABOVE else numpy.trapz\n", "2"),
+    ],
+)
+def test_it_is_left_as_it_is(snippet, version):
+    run_snippet(snippet)
+    assert fixed(snippet, version=version) == snippet
+
+
+def test_a_parameter_that_is_called_t_is_no_transpose():
+    snippet = """
+        class Shift(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.T = nn.Parameter(torch.zeros(2))
+    """
+    assert found(snippet, version="2") == []
+
+
+def test_loading_with_a_pickle_module_takes_whole_objects():
+    saving = "import io, pickle\ntorch.save(model, file := io.BytesIO())\n"
+    snippet = saving + "torch.load(io.BytesIO(file.getvalue()), pickle_module=pickle).eval()\n"
+    run_snippet(snippet)
+    assert found(snippet, version="2") == []
+
+
+def test_an_update_by_what_may_be_an_array_cannot_be_lost_in_silence():
+    after = fixed("def shift(noise):\n    for p in model.parameters():\n        p.data += noise\n", version="2")
+    with pytest.raises(TypeError):
+        run_snippet(after + "shift(torch.ones(1).numpy())\n")

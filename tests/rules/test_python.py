@@ -42,6 +42,7 @@ def test_a_quotient_that_is_a_size_needs_no_other_evidence():
         "import numpy as np\nv = np.random.randn(3)\nv /= np.linalg.norm(v)\nz = torch.Tensor(1 + v * 2)\n",
         "def f(width, steps):\n    return nn.BatchNorm2d(width, 1e-5, width / steps)\n",
         "def f(p, q):\n    return nn.LSTM(3, 3, 2, True, False, p / q)\n",
+        "def f(n):\n    return 10 ** -len(n) / 2\n",
         "def f(table, total):\n    return nn.Embedding.from_pretrained(table / total)\n",
     ],
 )

@@ -162,7 +162,7 @@ class AutogradQuestions(ValueQuestions):
 
     def pending_saver(self, tensor: Expression, write: Expression) -> Term | None:
         """A computation that may have saved a tensor for a backward that comes after the write."""
-        return self._analysis.overwrites.needed_by(self.term(tensor), self.term(write))
+        return self._analysis.overwrites.needed_here_or_by_callers(self.term(tensor), self.term(write))
 
     def overwrite_of(self, read: Expression, tensor: Expression) -> Term | None:
         """A write to `tensor` between a computation that may save `read`, its alias, and the backward."""

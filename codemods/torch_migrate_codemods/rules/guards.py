@@ -5,7 +5,9 @@ import re
 
 from torch_migrate_codemods.rule_api import RuleContext
 
-_VERSION_TEST = re.compile(r"version|hasattr|PY[23]", re.IGNORECASE)
+_VERSION_TEST = re.compile(
+    r"version|hasattr|PY[23]|\d_or_(above|later|newer)|_(ge|geq|gt|lt|at_least)_\d", re.IGNORECASE
+)
 
 
 def is_guarded(node: ast.AST, ctx: RuleContext) -> bool:

@@ -48,6 +48,8 @@ class GuidedPolicy(StaticPolicy):
         evidence = ObservedValues(observed, lambda name: self._log.within(self._root, name, files))
         analysis = self._analyses.get(files) or Analysis(files, version_of).guided(evidence)
         analysis.version_of = analysis.unguided.version_of = version_of
+        for each in (analysis, analysis.unguided):
+            each.rule_answers.clear()  # A run may have shown further faults since.
         if self._may_keep:
             self._analyses[files] = analysis
         return analysis

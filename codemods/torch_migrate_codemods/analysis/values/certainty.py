@@ -40,7 +40,7 @@ def _tensor_conditions(term: Term, values: ValueInference) -> tuple[Quantifier, 
     if _was_used_as_tensor(term):
         return _ALWAYS
     if term.is_operator:
-        return any, term.operands
+        return any, term.operands[:1] if term.operator is ast.Mod else term.operands  # `text % x` is a text.
     if not value.may(Is.TENSOR | Is.FROM_TENSOR) or value.may(KINDS & ~(Is.TENSOR | Is.UNKNOWN)):
         return _NEVER
     libraries = calls.libraries(term) if term.is_call else []

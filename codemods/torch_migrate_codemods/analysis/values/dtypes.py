@@ -29,8 +29,10 @@ def promoted(operands: Sequence[Value]) -> Flags:
 
 
 def _named(term: Term, names: Names) -> Flags:
-    """The type that a dtype or a tensor class stands for; 0 for any other expression."""
-    return _FIXED.get(dtype_named(names.qualified(term) or "") or "", 0)
+    """The type that a dtype, a tensor class or its name stands for; 0 for any other expression."""
+    source = term.source
+    name = source.label if source.op is Op.CONST and isinstance(source.label, str) else names.qualified(term)
+    return _FIXED.get(dtype_named(name or "") or "", 0)
 
 
 def _is_device(term: Term, value: Evaluate, names: Names) -> bool:
@@ -41,7 +43,7 @@ def _is_device(term: Term, value: Evaluate, names: Names) -> bool:
 
 
 def _cast(operation: Operation, subject: Value, value: Evaluate, names: Names) -> Flags:
-    others = [term for term in operation.operands[1:] if not _is_device(term, value, names)]
+    others = [term for term in operation.operands[1:] if operation.name != "to" or not _is_device(term, value, names)]
     if not others:
         return DTYPES if "**" in operation.call.label else subject.flags & TYPING
     wanted = value(others[0])

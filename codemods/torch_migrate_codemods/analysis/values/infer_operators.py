@@ -55,8 +55,14 @@ class OperatorInference(CallInference):
         # `1 - mask` raises on today's bool tensors; old code means the complement.
         is_complement = term.label is ast.Sub and term.args[0].is_constant(1) and operands[1].may(Is.BOOL | Is.BYTE)
         flags |= dtypes.promoted(operands[1:]) if is_complement else self.dtype_of(operation, operands[0])
+        if term.label is ast.Pow and flags & Is.NUMBER and _is_negated(term.args[1].source):
+            flags |= Is.FLOAT
         if not operation.row.keeps_graph:
             return Value(flags, shape)
         if term.op is Op.UPDATE:
             flags |= operands[0].flags & GRAPHS
         return Value(flags if self.is_grad_off(term) else flags | self.graph_from(operands), shape)
+
+
+def _is_negated(term: Term) -> bool:
+    return term.operator is ast.USub or (term.op is Op.CONST and isinstance(term.label, int) and term.label < 0)

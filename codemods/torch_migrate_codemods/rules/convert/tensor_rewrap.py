@@ -48,13 +48,13 @@ def tensor_rewrap(node: ast.Call, ctx: RuleContext) -> Violation | None:
         may_be_size = value.may(Is.INTEGER) and value.rank in (None, 0) and ctx.version.has_variables
         if node.keywords or may_be_size:
             return None
-        is_proven = _is_always_tensor(source, ctx) and _can_stand_in(source, operation.call, ctx)
+        is_proven = ctx.is_surely_tensor(source) and _can_stand_in(source, operation.call, ctx)
         fix = safe_if(is_proven, "use the tensor itself", replace(node, "{}", source))
         return Violation(node, f"{ctx.quote(source)} is a tensor already", fix)
     options = {k.arg: k for k in node.keywords}
     result = Template("{}.detach().clone()", source)
     casts: list[Part] = [options[name] for name in ("device", "dtype") if name in options]
-    is_proven = _is_always_tensor(source, ctx)
+    is_proven = ctx.is_surely_tensor(source)
     if isinstance(node.func, ast.Attribute) and operation.is_method:
         if "dtype" not in options:
             result = Template("{}.to({})", result, node.func.value)
@@ -69,13 +69,6 @@ def tensor_rewrap(node: ast.Call, ctx: RuleContext) -> Violation | None:
         result = Template("{}.requires_grad_({})", result, "" if is_literal(flag.value, True) else flag.value)
     fix = safe_if(is_proven, "use `.detach().clone()`", replace(node, "{}", result))
     return Violation(node, f"{ctx.quote(source)} is a tensor already: this makes a detached copy, and warns", fix)
-
-
-def _is_always_tensor(source: ast.expr, ctx: RuleContext) -> bool:
-    """A public function that converts its argument is there for lists and arrays too, unless it says otherwise."""
-    given = ctx.term(source).source
-    is_open = given.is_parameter and not ctx.has_only_known_callers(given.scope)
-    return ctx.is_surely_tensor(source) and not (is_open and given.scope.parameters[given.name].annotation is None)
 
 
 def _can_stand_in(source: ast.expr, alias: Term, ctx: RuleContext) -> bool:

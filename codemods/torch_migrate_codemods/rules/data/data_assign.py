@@ -18,7 +18,7 @@ from torch_migrate_codemods.rule_api import (
     safe_if,
     same_code,
 )
-from torch_migrate_codemods.rules.data.data_uses import Data, Role, bypass, data_use, is_array, pending_saver
+from torch_migrate_codemods.rules.data.data_uses import Data, Role, bypass, data_use, is_array
 from torch_migrate_codemods.rules.data.no_grad import can_run_without_grad, under_no_grad
 
 
@@ -58,7 +58,7 @@ def data_assign(node: ast.Attribute, ctx: RuleContext) -> Violation | None:
             "use `copy_` under `torch.no_grad()` if shape and type stay and nothing shares the storage, else keep it"
         )
         return Violation(node, message, manual(choices))
-    if saver := pending_saver(ctx.term(data.tensor), ctx.term(node), ctx):
+    if saver := ctx.pending_saver(data.tensor, node):
         return bypass(data, saver, ctx)
     edits = [replace(statement, "{}.copy_({})", data.tensor, statement.value)]
     is_plain = ctx.value(data.tensor).lacks_graph and ctx.value(statement.value).lacks_graph

@@ -16,7 +16,7 @@ from torch_migrate_codemods.rule_api import (
     safe_if,
 )
 from torch_migrate_codemods.rules.data.constant_tensor import as_constant_tensor
-from torch_migrate_codemods.rules.data.data_uses import Data, Role, bypass, data_use, is_write_special, pending_saver
+from torch_migrate_codemods.rules.data.data_uses import Data, Role, bypass, data_use, is_write_special
 from torch_migrate_codemods.rules.data.identity import is_told_apart
 from torch_migrate_codemods.rules.data.scalar_index import scalar_index
 
@@ -51,7 +51,7 @@ def data_read(node: ast.Attribute, ctx: RuleContext) -> Violation | None:
             return Violation(
                 node, message, manual("resize the tensor itself, or a clone"), {"is resized": write.term}, fades=True
             )
-        if not write.makes_leaf and (saver := pending_saver(tensor, site, ctx)):
+        if not write.makes_leaf and (saver := ctx.pending_saver(tensor, site)):
             return bypass(data, saver, ctx)
     if overwrite := ctx.overwrite_of(term, tensor) or _step_before_backward(term, tensor, ctx):
         return bypass(data, overwrite, ctx)

@@ -22,7 +22,6 @@ from torch_migrate_codemods.rule_api import (
 from torch_migrate_codemods.rules.data.owners import is_on_tensor
 
 _VIEWS = names_with(Effect.VIEW, forms="m")
-_MAX_CALLER_DEPTH = 3
 _SPARSE = re.compile(r"\bsparse *= *True")
 
 
@@ -76,24 +75,6 @@ def _role(node: ast.Attribute, ctx: RuleContext) -> tuple[Role, ast.AST]:
             view = parent
         else:
             return Role.READ, view
-
-
-def pending_saver(tensor: Term, write: Term, ctx: RuleContext, depth: int = _MAX_CALLER_DEPTH) -> Term | None:
-    """Like `ctx.pending_saver`, and also what has saved an activation as its result in another function."""
-    saver = ctx.pending_saver(tensor, write)
-    if saver or not depth or not ctx.value(tensor).may(Is.NODE):
-        return saver
-    if spoiled := ctx.spoiled_by(tensor, write):
-        return spoiled[0].saver
-    parameters = [origin for origin in ctx.origins(tensor) if origin.is_parameter and origin.scope is write.scope]
-    savers = (
-        pending_saver(given, call, ctx, depth - 1)
-        for parameter in parameters
-        for call in ctx.callers(write.scope)
-        for given in ctx.arguments_for(parameter, call)
-        if given.scope is call.scope
-    )
-    return next(filter(None, savers), None)
 
 
 def is_write_special(data: Data, ctx: RuleContext) -> bool:

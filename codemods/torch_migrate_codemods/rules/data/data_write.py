@@ -25,7 +25,6 @@ from torch_migrate_codemods.rules.data.data_uses import (
     data_use,
     is_array,
     is_write_special,
-    pending_saver,
     write_term,
 )
 from torch_migrate_codemods.rules.data.no_grad import can_run_without_grad, end_of_chain, under_no_grad
@@ -76,7 +75,7 @@ def data_write(node: ast.Attribute, ctx: RuleContext) -> Violation | None:
     data = data_use(node, ctx)
     if data is None or data.role is not Role.WRITE:
         return None
-    if saver := pending_saver(ctx.term(data.tensor), write_term(data, ctx), ctx):
+    if saver := ctx.pending_saver(data.tensor, write_term(data, ctx)):
         return bypass(data, saver, ctx)
     message = f"{ctx.quote(node)} hides this write from autograd"
     if _rebinds(data, ctx):
@@ -128,11 +127,16 @@ def _brings_graph(data: Data, ctx: RuleContext) -> bool:
 
 
 def _without_data(data: Data, ctx: RuleContext) -> Edit:
-    """Drop `.data`. `w -= x` would assign to `w`, so anything but a local variable gets `w.sub_(x)`."""
+    """Drop `.data`. `w -= x` would assign to `w`, so anything but a local variable gets `w.sub_(x)`.
+
+    So does one whose operand is unknown: with an array, the operator would silently leave the tensor as it is.
+    """
     user = data.user
     if isinstance(user, ast.AugAssign) and user.target is data.node:
         scope = ctx.term(data.tensor).scope
-        if not (isinstance(data.tensor, ast.Name) and scope.home_of(data.tensor.id) is scope):
+        is_local = isinstance(data.tensor, ast.Name) and scope.home_of(data.tensor.id) is scope
+        operand = ctx.value(user.value)
+        if not is_local or not (operand.is_like_tensor or operand.only(Is.NUMBER | Is.TENSOR)):
             return replace(user, f"{{}}.{_IN_PLACE[type(user.op)]}({{}})", data.tensor, user.value)
     return drop_attribute(data.node)
 

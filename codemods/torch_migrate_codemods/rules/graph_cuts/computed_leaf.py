@@ -89,7 +89,9 @@ def _steps_from(leaf: Term, ctx: RuleContext) -> list[Term]:
             continue
         user = user.call or user if user.is_attribute else user
         others = [each for each in (user.arguments if user.is_call else user.operands) if each is not current]
-        is_operation = user.is_binary or user.is_unary or user.name == "T" or ctx.operation(user)
+        is_operation = (
+            user.is_binary or user.is_unary or (user.is_attribute and user.name == "T") or ctx.operation(user)
+        )
         if not is_operation or not ctx.value(user).has_graph or any(ctx.value(each).has_graph for each in others):
             break
         steps.append(current := user)

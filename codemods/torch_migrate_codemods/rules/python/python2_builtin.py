@@ -69,7 +69,8 @@ def python2_builtin(node: ast.Name, ctx: RuleContext) -> Violation | None:
     call = ctx.document.call_of(node)
     if node.id == "unicode" and call and (len(call.args) > 1 or call.keywords or is_spread(call)):
         return Violation(node, message, _decoding(call, ctx))
-    is_proven = node.id not in _IN_LIBRARIES or not ctx.file.star_imports or is_python2(ctx)
+    takes_function = call is not None and any(isinstance(first, ast.Lambda) for first in call.args[:1])
+    is_proven = node.id not in _IN_LIBRARIES or not ctx.file.star_imports or takes_function or is_python2(ctx)
     edit = replace(node, "{}", Lib(new) if "." in new else new)
     return Violation(node, message, safe_if(is_proven, f"use `{new}`", edit))
 

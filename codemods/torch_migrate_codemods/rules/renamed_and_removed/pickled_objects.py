@@ -51,7 +51,9 @@ def pickled_objects(node: ast.Call, ctx: RuleContext) -> Violation | None:
     """
     if identifier(node.func) != "load" or not ctx.uses_torch or ctx.qualified(node.func) != "torch.load":
         return None
-    if ctx.target < Ended.LOAD_ANY_PICKLE or keyword(node, "weights_only") or is_spread(node):
+    if ctx.target < Ended.LOAD_ANY_PICKLE or is_spread(node):
+        return None
+    if keyword(node, "weights_only") or keyword(node, "pickle_module"):  # Given the latter, it loads anything.
         return None
     uses = [use for use in ctx.follow(node).uses if not use.nesting]
     saves = (term.call for term in ctx.terms_named("save") if ctx.qualified(term) == "torch.save")

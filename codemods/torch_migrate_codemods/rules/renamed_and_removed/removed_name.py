@@ -59,7 +59,7 @@ _IN_UNRECORDED_MODULES = (
     "torch.utils.serialization.load_lua",
     "torch.utils.serialization.read_lua_file",
 )
-_OF_TENSORS_ONLY = ("btrifact_with_info", "btrisolve", "gels", "pstrf", "refine_names")
+_OF_TENSORS_ONLY = ("btrifact_with_info", "btrisolve", "gels", "pstrf")
 _BACKENDS = re.compile(r"torch\.(backends\.)?(\w?[a-z]pu|gcu|mlu|musa|neuron|sdaa|supa|tpu|xla)$")
 """The packages of other accelerators add these."""
 _HAS_IT = re.compile(r"TYPE_CHECKING|available|getattr")
