@@ -28,7 +28,8 @@ class Checks:
     def fixes(self, analysis: Analysis, name: str, rules: Sequence[Rule]) -> list[Diagnostic]:
         """The findings with their fixes. The analysis keeps them until a file is edited."""
         done, found = analysis.rule_answers.setdefault((self._key, name), (set(), []))
-        if missing := [rule for rule in rules if rule not in done]:
+        missing = [rule for rule in rules if rule not in done]
+        if missing or not done:  # With no rules, the file is still parsed.
             found += self._run(analysis, name, missing, fixing=True)
             done.update(missing)
         return in_order(finding for finding in found if finding.rule in rules)
